@@ -1,0 +1,3 @@
+//! Static memory planners.
+#![no_std]
+#![forbid(unsafe_code)]

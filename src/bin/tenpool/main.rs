@@ -1,0 +1,3 @@
+//! The `tenpool` command.
+
+fn main() {}
