@@ -1,1 +1,5 @@
-//! File formats.
+//! Problem and plan files.
+
+mod atomic;
+
+pub use atomic::write_atomically;
