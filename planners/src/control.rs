@@ -1,0 +1,101 @@
+//! One call's clock, cancellation, progress reports and threads.
+
+use crate::{Options, Progress};
+use alloc::vec::Vec;
+use core::sync::atomic::Ordering;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Control<'a> {
+    options: &'a Options,
+    #[cfg(feature = "std")]
+    started: std::time::Instant,
+}
+
+impl<'a> Control<'a> {
+    /// Starts the clock.
+    pub fn new(options: &'a Options) -> Self {
+        Self {
+            options,
+            #[cfg(feature = "std")]
+            started: std::time::Instant::now(),
+        }
+    }
+
+    /// Whether a time limit replaces the budget of counted work.
+    pub fn is_timed(&self) -> bool {
+        cfg!(feature = "std") && self.options.time_limit.is_some()
+    }
+
+    /// Whether the caller cancelled or the time is up.
+    pub fn stopped(&self) -> bool {
+        #[cfg(feature = "std")]
+        if self
+            .options
+            .time_limit
+            .is_some_and(|limit| self.started.elapsed() >= limit)
+        {
+            return true;
+        }
+        self.options
+            .cancel
+            .as_ref()
+            .is_some_and(|flag| flag.load(Ordering::Relaxed))
+    }
+
+    pub fn report(&self, arena_bytes: u64, lower_bound: u64) {
+        if let Some(progress) = &self.options.progress {
+            progress(Progress {
+                arena_bytes,
+                lower_bound,
+            });
+        }
+    }
+
+    /// At least one. Asking the system for its cores takes microseconds, so keep the answer.
+    pub fn threads(&self) -> usize {
+        #[cfg(feature = "std")]
+        return match self.options.threads {
+            0 => std::thread::available_parallelism().map_or(1, usize::from),
+            threads => threads,
+        };
+        #[cfg(not(feature = "std"))]
+        1
+    }
+}
+
+/// `job(0)` to `job(count - 1)`, in that order, computed on up to `threads` threads.
+pub(crate) fn map<T: Send>(
+    threads: usize,
+    count: usize,
+    job: impl Fn(usize) -> T + Sync,
+) -> Vec<T> {
+    if threads.min(count) <= 1 {
+        return (0..count).map(job).collect();
+    }
+    let next = core::sync::atomic::AtomicUsize::new(0);
+    let work = || -> Vec<(usize, T)> {
+        let claim = || Some(next.fetch_add(1, Ordering::Relaxed)).filter(|&index| index < count);
+        core::iter::from_fn(claim)
+            .map(|index| (index, job(index)))
+            .collect()
+    };
+    #[cfg(not(feature = "std"))]
+    let mut results = work();
+    #[cfg(feature = "std")]
+    let mut results = std::thread::scope(|scope| {
+        // If the system refuses a thread, the others take its share.
+        let spawn = |_| std::thread::Builder::new().spawn_scoped(scope, work).ok();
+        let workers: Vec<_> = (1..threads.min(count)).filter_map(spawn).collect();
+        let mut results = work();
+        for worker in workers {
+            results.extend(
+                worker
+                    .join()
+                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+            );
+        }
+        results
+    });
+    results.sort_unstable_by_key(|result| result.0);
+    results.into_iter().map(|result| result.1).collect()
+}
