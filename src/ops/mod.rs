@@ -1,1 +1,20 @@
-//! Operators.
+//! Operators, a module per family: shape rule, aliasing, scratch, gradient and kernel together.
+//!
+//! A [`Definition`] lowers one ONNX operator to steps of a [`Flow`], where every shape is known.
+//! Each step runs an [`Op`]. Gradients are stated for ops, as further steps, so an operator that
+//! is lowered to other operators needs none of its own.
+
+mod accumulate;
+mod fault;
+mod flow;
+mod fold;
+mod kernel;
+mod registry;
+mod site;
+pub(crate) mod view;
+
+pub(crate) use fault::{Fault, Result, invalid, unsupported};
+pub(crate) use flow::{Flow, Source, Step, Value, Values};
+pub(crate) use kernel::{Backward, Gradients, Io, MAX_INPUTS, MAX_OUTPUTS, Op, Round};
+pub(crate) use registry::{Accepts, Definition, apply, find};
+pub(crate) use site::Site;

@@ -1,0 +1,37 @@
+//! Why an operator cannot be lowered or run. The caller adds the node.
+
+use crate::graph::{GraphError, OperatorError};
+
+pub(crate) type Result<T> = std::result::Result<T, Fault>;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Fault {
+    /// Valid in ONNX, but not something we compute.
+    #[error("{0}")]
+    Unsupported(String),
+    /// Wrong in any runtime: shapes that disagree, an index out of range.
+    #[error("{0}")]
+    Invalid(String),
+    #[error("{0}")]
+    Host(OperatorError),
+    #[error("cannot load a constant: {0}")]
+    Io(#[from] std::io::Error),
+}
+
+impl From<GraphError> for Fault {
+    fn from(error: GraphError) -> Self {
+        Self::Invalid(error.to_string())
+    }
+}
+
+/// A [`Fault::Invalid`] from format arguments.
+macro_rules! invalid {
+    ($($message:tt)*) => { $crate::ops::Fault::Invalid(format!($($message)*)) };
+}
+
+/// A [`Fault::Unsupported`] from format arguments.
+macro_rules! unsupported {
+    ($($message:tt)*) => { $crate::ops::Fault::Unsupported(format!($($message)*)) };
+}
+
+pub(crate) use {invalid, unsupported};
