@@ -1,6 +1,6 @@
 //! Reasons why buffers do not fit.
 
-use crate::{Buffer, DoesNotFit, Plan, Problem, bound};
+use crate::{Buffer, DoesNotFit, Memory, Plan, PlanError, Problem, Violation, bound, violations};
 use alloc::vec::Vec;
 use core::cmp::Reverse;
 
@@ -86,4 +86,51 @@ pub(crate) fn too_large(problem: &Problem, plan: &Plan, capacity: u64) -> DoesNo
             memory: None,
         }
     })
+}
+
+/// Fails if two buffers that must be in the same memory are fixed over each other.
+pub(crate) fn check_fixed(problem: &Problem) -> Result<(), PlanError> {
+    let memory = |buffer: &Buffer| {
+        buffer
+            .memory()
+            .or((problem.memories().len() == 1).then_some(0))
+    };
+    let settled =
+        |(index, buffer): (usize, &Buffer)| Some((index, (buffer.offset()?, memory(buffer)?)));
+    let (indices, (offsets, memories)): (Vec<_>, (Vec<_>, Vec<_>)) = problem
+        .buffers()
+        .iter()
+        .enumerate()
+        .filter_map(settled)
+        .unzip();
+    if indices.len() < 2 {
+        return Ok(());
+    }
+    let mut fixed = Problem::builder(
+        indices
+            .iter()
+            .map(|&index| problem.buffers()[index].clone()),
+    )
+    .memories(problem.memories().iter().map(|_| Memory::UNLIMITED));
+    if let Some(steps) = problem.steps() {
+        fixed = fixed.steps(steps.clone());
+    }
+    let plan = Plan::new(offsets).with_memories(memories);
+    match fixed
+        .build()
+        .ok()
+        .and_then(|fixed| violations(&fixed, &plan, 1).pop())
+    {
+        Some(Violation::Overlap {
+            first,
+            second,
+            step,
+            ..
+        }) => Err(PlanError::FixedOverlap {
+            first: indices[first],
+            second: indices[second],
+            step,
+        }),
+        _ => Ok(()),
+    }
 }

@@ -27,19 +27,24 @@ extern crate std;
 mod auto;
 mod bound;
 mod buffer;
+mod conflicts;
 mod control;
 mod error;
 mod explain;
+mod heuristics;
+mod named;
 mod options;
 mod plan;
 mod planner;
 mod problem;
+mod streams;
 mod validate;
 mod verify;
 
 pub use auto::Auto;
 pub use buffer::{Buffer, Gap};
 pub use error::{Constraint, DoesNotFit, PlanError};
+pub use named::{Bump, FirstFit, LargestFirst, NntrainerV1, NntrainerV2, NntrainerV3, Skyline};
 pub use options::{Effort, Options, Progress, ProgressFn};
 pub use plan::Plan;
 pub use planner::{Planner, plan};
@@ -51,7 +56,16 @@ pub use verify::{VerifiedPlan, Violation, verify, violations};
 
 /// Every built-in planner, [`Auto`] first.
 pub fn planners() -> &'static [&'static dyn Planner] {
-    &[&Auto]
+    &[
+        &Auto,
+        &Skyline,
+        &LargestFirst,
+        &FirstFit,
+        &NntrainerV1,
+        &NntrainerV2,
+        &NntrainerV3,
+        &Bump,
+    ]
 }
 
 /// The built-in planner with this [name](Planner::name), in any letter case.

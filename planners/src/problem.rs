@@ -9,7 +9,7 @@ pub const MAX_TOTAL_BYTES: u64 = 1 << 62;
 /// The most buffers in a problem, and the most gaps.
 pub const MAX_BUFFERS: usize = 1 << 28;
 /// The most steps in a [`StepGraph`].
-pub const MAX_STEPS: u32 = 1 << 24;
+pub const MAX_STEPS: u32 = 1 << 18;
 
 /// One address space, such as SRAM, DRAM or a single device allocation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

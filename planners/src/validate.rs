@@ -1,7 +1,6 @@
 //! The rules that make a problem well formed.
 
 use crate::{Buffer, MAX_BUFFERS, MAX_STEPS, MAX_TOTAL_BYTES, Memory, StepGraph};
-use alloc::vec::Vec;
 
 /// Why a [`Problem`](crate::Problem) cannot be built.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -97,7 +96,7 @@ pub(crate) fn validate(
             });
         }
     }
-    steps.map_or(Ok(()), |steps| validate_steps(steps, buffers))
+    steps.map_or(Ok(()), validate_steps)
 }
 
 fn at_most(what: &'static str, count: u64, limit: u64) -> Result<(), ProblemError> {
@@ -107,7 +106,7 @@ fn at_most(what: &'static str, count: u64, limit: u64) -> Result<(), ProblemErro
     Ok(())
 }
 
-fn validate_steps(steps: &StepGraph, buffers: &[Buffer]) -> Result<(), ProblemError> {
+fn validate_steps(steps: &StepGraph) -> Result<(), ProblemError> {
     let count = steps.count();
     at_most("steps", count.into(), MAX_STEPS.into())?;
     if let Some(&(from, to)) = steps
@@ -117,37 +116,7 @@ fn validate_steps(steps: &StepGraph, buffers: &[Buffer]) -> Result<(), ProblemEr
     {
         return Err(ProblemError::Edge { from, to, count });
     }
-    // Planning and verifying both keep a clock per stream for every step and buffer.
-    let streams = streams(steps)
-        .into_iter()
-        .max()
-        .map_or(0, |last| u64::from(last) + 1);
-    let entries = streams * (u64::from(count) + buffers.len() as u64);
-    at_most("streams times steps and buffers", entries, 1 << 27)
-}
-
-/// Covers the steps with paths along edges, and gives each step's path. Paths are numbered from
-/// zero, and the steps of one run in ascending order.
-pub(crate) fn streams(steps: &StepGraph) -> Vec<u32> {
-    let mut stream_of: Vec<Option<u32>> = alloc::vec![None; steps.count() as usize];
-    let (mut edges, mut streams) = (steps.edges(), 0);
-    (0..steps.count())
-        .map(|step| {
-            let stream = stream_of[step as usize].unwrap_or_else(|| {
-                streams += 1;
-                streams - 1
-            });
-            let (leaving, rest) = edges.split_at(edges.partition_point(|edge| edge.0 == step));
-            edges = rest;
-            if let Some(edge) = leaving
-                .iter()
-                .find(|edge| stream_of[edge.1 as usize].is_none())
-            {
-                stream_of[edge.1 as usize] = Some(stream);
-            }
-            stream
-        })
-        .collect()
+    Ok(())
 }
 
 fn fault(buffer: &Buffer, memories: &[Memory], steps: Option<&StepGraph>) -> Option<BufferFault> {

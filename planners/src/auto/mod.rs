@@ -1,43 +1,67 @@
 //! The default planner.
 
-use crate::{Options, Plan, PlanError, Planner, Problem};
-use alloc::{vec, vec::Vec};
+mod single;
+mod solid;
+
+use crate::conflicts::Conflicts;
+use crate::control::Control;
+use crate::{Constraint, Options, Plan, PlanError, Planner, Problem, explain};
+use single::Single;
 
 /// The default planner: a portfolio of heuristics, then a search. It honours every constraint.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Auto;
+
+/// What one call shares.
+struct Run<'a> {
+    conflicts: Conflicts<'a>,
+    /// The number of buffers that are not empty.
+    occupants: usize,
+    control: Control<'a>,
+}
+
+impl Run<'_> {
+    fn report(&self, height: u64, bound: u64) {
+        self.control.report(height, bound);
+    }
+}
 
 impl Planner for Auto {
     fn name(&self) -> &str {
         "auto"
     }
 
-    fn plan(&self, problem: &Problem, _: &Options) -> Result<Plan, PlanError> {
-        let buffers = problem.buffers();
-        let mut order: Vec<usize> = (0..buffers.len()).collect();
-        order.sort_by_key(|&i| (buffers[i].offset().is_none(), !buffers[i].size()));
-        let mut offsets = vec![0; buffers.len()];
-        let mut placed: Vec<usize> = Vec::new();
-        for index in order {
-            let buffer = &buffers[index];
-            let mut offset = 0;
-            for &other in &placed {
-                let meets = buffers[other].lower() < buffer.upper()
-                    && buffer.lower() < buffers[other].upper();
-                if (meets || problem.steps().is_some()) && offsets[other] < offset + buffer.size() {
-                    offset = offset
-                        .max(offsets[other] + buffers[other].size())
-                        .next_multiple_of(buffer.alignment());
-                }
-            }
-            offsets[index] = buffer.offset().unwrap_or(offset);
-            if !buffer.is_empty() {
-                placed.insert(
-                    placed.partition_point(|&other| offsets[other] < offsets[index]),
-                    index,
-                );
-            }
+    fn plan(&self, problem: &Problem, options: &Options) -> Result<Plan, PlanError> {
+        if problem.has(Constraint::Memories) {
+            return Err(PlanError::Unsupported {
+                planner: "auto".into(),
+                constraint: Constraint::Memories,
+            });
         }
-        Ok(Plan::new(offsets))
+        explain::check_fixed(problem)?;
+        let (control, conflicts) = (Control::new(options), Conflicts::new(problem));
+        let (members, mut offsets) = (conflicts.occupants(), conflicts.blank_offsets());
+        let run = Run {
+            conflicts,
+            occupants: members.len(),
+            control,
+        };
+        let solution = Single::solve(&run, &members, options.capacity.unwrap_or(0));
+        members
+            .iter()
+            .zip(solution.offsets)
+            .for_each(|(&index, offset)| offsets[index] = offset);
+        let plan = Plan::new(offsets).with_optimal(solution.height <= solution.bound);
+        match options
+            .capacity
+            .into_iter()
+            .chain(problem.memories()[0].capacity)
+            .min()
+        {
+            Some(capacity) if solution.height > capacity => {
+                Err(explain::too_large(problem, &plan, capacity).into())
+            }
+            _ => Ok(plan),
+        }
     }
 }

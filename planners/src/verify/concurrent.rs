@@ -2,8 +2,8 @@
 //!
 //! "Every use precedes every use" is transitive, so the buffers that hold any one byte are safe
 //! if each precedes the next in order of first step. A sweep through addresses collects those
-//! neighbours. They are then tested against one path of the graph at a time: the earlier buffer's
-//! last use on the path must be an ancestor of all the later buffer's uses.
+//! neighbours. They are then tested against 64 steps at a time: those that use the earlier
+//! buffer must be ancestors of all the later buffer's uses.
 
 use super::{Violation, overlap};
 use crate::{Buffer, Plan, Problem, StepGraph};
@@ -39,39 +39,49 @@ fn neighbours(problem: &Problem, plan: &Plan) -> Vec<(usize, usize)> {
     pairs
 }
 
-/// Range minima over one value per step.
-struct Minima(Vec<u32>);
+/// For each step, which of 64 chosen steps are its ancestors, in a tree that intersects ranges.
+struct Ancestors(Vec<u64>);
 
-impl Minima {
-    fn new(values: &[u32]) -> Self {
-        let mut tree = values.repeat(2);
-        for node in (1..values.len()).rev() {
-            tree[node] = tree[2 * node].min(tree[2 * node + 1]);
+impl Ancestors {
+    fn among(steps: &StepGraph, first: u32) -> Self {
+        let (count, edges) = (steps.count() as usize, steps.edges());
+        let mut tree = vec![0; 2 * count];
+        for &(from, to) in &edges[edges.partition_point(|edge| edge.0 < first)..] {
+            tree[count + to as usize] |=
+                tree[count + from as usize] | 1_u64.unbounded_shl(from - first);
+        }
+        for node in (1..count).rev() {
+            tree[node] = tree[2 * node] & tree[2 * node + 1];
         }
         Self(tree)
     }
 
-    fn over_uses(&self, buffer: &Buffer) -> u32 {
-        let leaves = self.0.len() / 2;
-        if let Some(least) = buffer
-            .uses()
-            .iter()
-            .map(|&step| self.0[leaves + step as usize])
-            .min()
-        {
-            return least;
-        }
-        let (mut from, mut to) = (
-            leaves + buffer.lower() as usize,
-            leaves + buffer.upper() as usize,
-        );
-        let mut least = u32::MAX;
-        while from < to {
-            least = least.min(self.0[from]).min(self.0[to - 1]);
-            (from, to) = (from.div_ceil(2), to / 2);
-        }
-        least
+    fn of_every_use(&self, buffer: &Buffer) -> u64 {
+        let leaf = |step: i64| self.0.len() / 2 + step as usize;
+        let listed = buffer.uses().iter().map(|&step| self.0[leaf(step.into())]);
+        listed.reduce(|a, b| a & b).unwrap_or_else(|| {
+            let (mut from, mut to, mut common) =
+                (leaf(buffer.lower()), leaf(buffer.upper()), u64::MAX);
+            while from < to {
+                common &= self.0[from] & self.0[to - 1];
+                (from, to) = (from.div_ceil(2), to / 2);
+            }
+            common
+        })
     }
+}
+
+/// Which of the 64 steps from `first` use `buffer`.
+fn uses_among(buffer: &Buffer, first: u32) -> u64 {
+    let uses = buffer.uses();
+    if uses.is_empty() {
+        let from = |step: i64| u64::MAX.unbounded_shl((step as u32).saturating_sub(first));
+        return from(buffer.lower()) & !from(buffer.upper());
+    }
+    let later = uses[uses.partition_point(|&step| step < first)..].iter();
+    later
+        .map_while(|step| 1_u64.checked_shl(step - first))
+        .sum()
 }
 
 pub(super) fn find_overlaps(
@@ -81,37 +91,14 @@ pub(super) fn find_overlaps(
     limit: usize,
     found: &mut Vec<Violation>,
 ) {
-    let (buffers, edges, count) = (problem.buffers(), steps.edges(), steps.count() as usize);
-    let mut pairs = neighbours(problem, plan);
-    let mut covered = vec![false; count];
-    for head in 0..count {
-        if covered[head] {
-            continue;
-        }
-        // Step numbers are stored inverted, so that a minimum finds the last use on the path.
-        let mut on_path = vec![u32::MAX; count];
-        let mut next = Some(head as u32);
-        while let Some(step) = next {
-            (covered[step as usize], on_path[step as usize]) = (true, !(step + 1));
-            let leaving = edges[edges.partition_point(|edge| edge.0 < step)..].iter();
-            next = leaving
-                .take_while(|e| e.0 == step)
-                .map(|e| e.1)
-                .find(|&to| !covered[to as usize]);
-        }
-        // One more than the last step of the path that each step waits for.
-        let mut awaited = vec![0; count];
-        for &(from, to) in edges {
-            let reached = awaited[from as usize].max(!on_path[from as usize]);
-            awaited[to as usize] = awaited[to as usize].max(reached);
-        }
-        let (on_path, awaited) = (Minima::new(&on_path), Minima::new(&awaited));
-        let clock = |buffer: &Buffer| match buffer.lower() < buffer.upper() {
-            true => (awaited.over_uses(buffer), !on_path.over_uses(buffer)),
-            false => (0, 0),
+    let (buffers, mut pairs) = (problem.buffers(), neighbours(problem, plan));
+    for first in (0..steps.count()).step_by(64) {
+        let ancestors = Ancestors::among(steps, first);
+        let unordered = |&mut (earlier, later): &mut (usize, usize)| {
+            let uses = uses_among(&buffers[earlier], first);
+            uses != 0 && uses & !ancestors.of_every_use(&buffers[later]) != 0
         };
-        let clocks: Vec<(u32, u32)> = buffers.iter().map(clock).collect();
-        for (earlier, later) in pairs.extract_if(.., |pair| clocks[pair.0].1 > clocks[pair.1].0) {
+        for (earlier, later) in pairs.extract_if(.., unordered) {
             if found.len() >= limit {
                 return;
             }

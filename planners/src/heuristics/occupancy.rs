@@ -1,0 +1,186 @@
+//! Which bytes are taken when, indexed to find the lowest offset that is free for a lifetime.
+//!
+//! A segment tree over sections holds merged ranges of bytes, so pairs of buffers are never listed.
+
+use super::layout::{Layout, align};
+use alloc::{vec, vec::Vec};
+use smallvec::SmallVec;
+
+/// The bytes `from..to` of a buffer, in use over the sections `lower..upper`.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Patch {
+    pub lower: u32,
+    pub upper: u32,
+    pub from: u64,
+    pub to: u64,
+}
+
+/// Ascending ranges of bytes that do not touch.
+#[derive(Clone, Default)]
+struct Taken(SmallVec<[(u64, u64); 1]>);
+
+impl Taken {
+    /// Adds `start..end`, and tells whether any of it was free.
+    fn add(&mut self, start: u64, end: u64) -> bool {
+        let ranges = self.0.as_mut_slice();
+        let first = ranges.partition_point(|range| range.1 < start);
+        let touching = ranges[first..]
+            .iter()
+            .take_while(|range| range.0 <= end)
+            .count();
+        if touching == 0 {
+            self.0.insert(first, (start, end));
+            return true;
+        }
+        let merged = (
+            start.min(ranges[first].0),
+            end.max(ranges[first + touching - 1].1),
+        );
+        let grew = core::mem::replace(&mut ranges[first], merged) != merged;
+        if touching > 1 {
+            self.0.drain(first + 1..first + touching);
+        }
+        grew
+    }
+}
+
+#[derive(Clone, Default)]
+struct Node {
+    /// Taken throughout this node's sections, by patches that do not cover its parent's.
+    throughout: Taken,
+    /// Those, and all that is recorded below this node.
+    sometime: Taken,
+}
+
+/// Ranges that the bytes `from..to` of a buffer must avoid.
+struct Cursor<'a> {
+    ranges: &'a [(u64, u64)],
+    from: u64,
+    to: u64,
+}
+
+pub(crate) struct Occupancy {
+    nodes: Vec<Node>,
+    /// Ranges looked at so far.
+    pub work: u64,
+}
+
+/// Visits the fewest nodes that cover a patch (with `true`), then each of their ancestors.
+#[inline(always)]
+fn walk(leaves: usize, patch: &Patch, mut visit: impl FnMut(usize, bool) -> bool) {
+    let (first, last) = (
+        leaves + patch.lower as usize,
+        leaves + patch.upper as usize - 1,
+    );
+    let (mut from, mut to, mut level) = (first, last + 1, 0);
+    loop {
+        if from < to && from % 2 == 1 {
+            visit(from, true);
+            from += 1;
+        }
+        if from < to && to % 2 == 1 {
+            visit(to - 1, true);
+        }
+        (from, to, level) = (from.div_ceil(2), to / 2, level + 1);
+        let (left, right) = (first >> level, last >> level);
+        let covered = |node| (from..to).contains(&node);
+        if left == 0 || (left == right && !covered(left) && !visit(left, false)) {
+            return;
+        }
+        for node in [left, right] {
+            if left != right && !covered(node) {
+                visit(node, false);
+            }
+        }
+    }
+}
+
+impl Occupancy {
+    pub fn new(sections: u32) -> Self {
+        Self {
+            nodes: vec![Node::default(); 2 * (sections as usize).next_power_of_two()],
+            work: 0,
+        }
+    }
+
+    pub fn occupy(&mut self, patches: &[Patch], offset: u64) {
+        for patch in patches {
+            let (start, end) = (offset + patch.from, offset + patch.to);
+            walk(self.nodes.len() / 2, patch, |node, covered| {
+                if covered && node < self.nodes.len() / 2 {
+                    self.nodes[node].throughout.add(start, end);
+                }
+                self.nodes[node].sometime.add(start, end)
+            });
+        }
+    }
+
+    /// The lowest aligned offset from `least` up at which all `patches` are free.
+    pub fn lowest(&mut self, patches: &[Patch], alignment: u64, least: u64) -> u64 {
+        let mut cursors = SmallVec::<[Cursor; 64]>::new();
+        for patch in patches {
+            walk(self.nodes.len() / 2, patch, |node, covered| {
+                let node = &self.nodes[node];
+                let ranges = if covered {
+                    &node.sometime.0
+                } else {
+                    &node.throughout.0
+                };
+                if !ranges.is_empty() {
+                    cursors.push(Cursor {
+                        ranges,
+                        from: patch.from,
+                        to: patch.to,
+                    });
+                }
+                true
+            });
+        }
+        let (mut offset, mut work) = (align(least, alignment), 64);
+        loop {
+            let before = offset;
+            for cursor in cursors.iter_mut().rev() {
+                while let Some((&(start, end), rest)) = cursor.ranges.split_first() {
+                    work += 1;
+                    if start >= offset + cursor.to {
+                        break;
+                    }
+                    cursor.ranges = rest;
+                    if end > offset + cursor.from {
+                        offset = align(end - cursor.from, alignment);
+                    } else if rest.get(8).is_some_and(|far| far.1 <= offset + cursor.from) {
+                        cursor.ranges =
+                            &rest[rest.partition_point(|range| range.1 <= offset + cursor.from)..];
+                    }
+                }
+            }
+            if offset == before {
+                self.work += work;
+                return offset;
+            }
+        }
+    }
+}
+
+/// Puts each block in turn at the lowest offset that is free. Gives up as soon as one would end
+/// above `limit`, or `work` runs out.
+pub(crate) fn place(layout: &Layout, order: &[u32], limit: u64, work: u64) -> Option<Vec<u64>> {
+    let mut occupancy = Occupancy::new(layout.sections());
+    let mut offsets = vec![0; layout.blocks.len()];
+    for &index in order {
+        let block = &layout.blocks[index as usize];
+        let patch = [Patch {
+            lower: block.lower,
+            upper: block.upper,
+            from: 0,
+            to: block.size,
+        }];
+        let offset = occupancy.lowest(&patch, block.alignment, 0);
+        if offset + block.size > limit || occupancy.work > work {
+            return None;
+        }
+        occupancy.occupy(&patch, offset);
+        offsets[index as usize] = offset;
+    }
+    Some(offsets)
+}
