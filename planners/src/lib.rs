@@ -37,6 +37,7 @@ mod options;
 mod plan;
 mod planner;
 mod problem;
+mod search;
 mod streams;
 mod validate;
 mod verify;

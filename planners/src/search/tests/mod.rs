@@ -1,0 +1,16 @@
+//! The search against brute force, and its promises about budgets and threads.
+
+mod brute_force;
+mod generate;
+mod limits;
+mod oracle;
+
+use super::Budget;
+
+fn budget(work: u64, threads: usize) -> Budget<'static> {
+    Budget {
+        work,
+        threads,
+        stop: &|| false,
+    }
+}

@@ -1,0 +1,372 @@
+//! A partial plan: the outline of what is placed, each unplaced block's floor, and an undo trail.
+
+use super::part::{Block, Part};
+use alloc::{vec, vec::Vec};
+use core::ops::Range;
+
+/// A height, and whether a block could rest there or only waste lies beneath.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Level(i64);
+
+impl Level {
+    pub fn new(height: i64, solid: bool) -> Self {
+        Self(height << 1 | i64::from(solid))
+    }
+
+    pub fn height(self) -> i64 {
+        self.0 >> 1
+    }
+
+    pub fn solid(self) -> bool {
+        self.0 & 1 == 1
+    }
+}
+
+/// The sections whose state explains a failure. Long parts share a bit among neighbours.
+pub(super) type Blame = u128;
+
+/// A dead end.
+pub(super) struct Failure {
+    pub section: usize,
+    pub blame: Blame,
+}
+
+/// Stands for the bottom of the arena in `Outline::top`.
+pub(super) const GROUND: u32 = u32::MAX;
+
+/// A step that `Outline::undo` takes back.
+struct Step {
+    sections: Range<usize>,
+    placed: Option<usize>,
+    floors: usize,
+}
+
+pub(super) struct Outline<'a> {
+    pub part: &'a Part,
+    pub capacity: i64,
+    /// Each block's highest offset.
+    pub limit: Vec<i64>,
+    pub level: Vec<Level>,
+    /// The highest placed block in each section.
+    pub top: Vec<u32>,
+    /// The capacity less each section's unplaced units.
+    pub room: Vec<i64>,
+    /// Unplaced blocks that cover both section `s - 1` and section `s`.
+    pub crossing: Vec<u32>,
+    /// Sections changed since their valley was last surveyed.
+    pub dirty: Vec<bool>,
+    /// An unplaced block's lowest offset; a placed block's offset.
+    pub floor: Vec<Level>,
+    pub unplaced: Vec<u64>,
+    pub work: u64,
+    steps: Vec<Step>,
+    old_sections: Vec<(Level, u32)>,
+    old_floors: Vec<(u32, Level)>,
+    low: Vec<(i64, u32)>,
+    reach: Vec<i64>,
+    blame_shift: u32,
+}
+
+impl<'a> Outline<'a> {
+    pub fn new(part: &'a Part) -> Self {
+        let (blocks, sections) = (part.blocks.len(), part.sections);
+        let ground = Level::new(0, true);
+        Self {
+            part,
+            capacity: 0,
+            limit: vec![0; blocks],
+            level: vec![ground; sections],
+            top: vec![GROUND; sections],
+            room: vec![0; sections],
+            crossing: part.crossing.clone(),
+            dirty: vec![true; sections],
+            floor: vec![ground; blocks],
+            unplaced: vec![0; blocks.div_ceil(64)],
+            work: 0,
+            steps: Vec::new(),
+            old_sections: Vec::new(),
+            old_floors: Vec::new(),
+            low: Vec::new(),
+            reach: vec![0; sections],
+            blame_shift: sections
+                .div_ceil(Blame::BITS as usize)
+                .next_power_of_two()
+                .ilog2(),
+        }
+    }
+
+    /// Empties the plan. False if it is already clear that nothing fits in `capacity` bytes.
+    pub fn reset(&mut self, capacity: u64) -> bool {
+        let part = self.part;
+        let ground = Level::new(0, true);
+        self.steps.clear();
+        self.old_sections.clear();
+        self.old_floors.clear();
+        self.level.fill(ground);
+        self.top.fill(GROUND);
+        self.dirty.fill(true);
+        self.crossing.copy_from_slice(&part.crossing);
+        self.capacity = 0;
+        self.work += (part.blocks.len() * (8 + part.obstacles.len())) as u64;
+        let mut highest = 0;
+        for (index, block) in part.blocks.iter().enumerate() {
+            let limit = part.limit(block, capacity);
+            let floor = block
+                .fixed
+                .map_or_else(|| lift(part, block, ground), |at| Level::new(at, true));
+            if floor.height() > limit {
+                return false;
+            }
+            (self.floor[index], self.limit[index]) = (floor, limit);
+            self.capacity = self.capacity.max(limit + block.size);
+            self.unplaced[index / 64] |= 1 << (index % 64);
+            highest = highest.max(floor.height());
+        }
+        for (room, load) in self.room.iter_mut().zip(&part.load) {
+            *room = self.capacity - load;
+        }
+        self.check(0..part.sections, highest).is_ok()
+    }
+
+    pub fn blame(&self, sections: Range<usize>) -> Blame {
+        let (first, last) = (
+            sections.start >> self.blame_shift,
+            (sections.end - 1) >> self.blame_shift,
+        );
+        (Blame::MAX << first) & (Blame::MAX >> (Blame::BITS as usize - 1 - last))
+    }
+
+    pub fn is_unplaced(&self, block: usize) -> bool {
+        self.unplaced[block / 64] >> (block % 64) & 1 == 1
+    }
+
+    /// The top of the highest placed block in a section; only waste lies above it.
+    pub fn solid_height(&self, section: usize) -> i64 {
+        match self.top[section] {
+            GROUND => 0,
+            top => self.floor[top as usize].height() + self.part.blocks[top as usize].size,
+        }
+    }
+
+    /// Puts a block on its floor. Like `waste`, it needs an `undo` even when it fails.
+    pub fn place(&mut self, index: usize) -> Result<(), Failure> {
+        let block = &self.part.blocks[index];
+        let sections = block.sections();
+        self.record(sections.clone(), Some(index));
+        self.unplaced[index / 64] &= !(1 << (index % 64));
+        self.top[sections.clone()].fill(index as u32);
+        self.room[sections.clone()]
+            .iter_mut()
+            .for_each(|room| *room += block.size);
+        self.crossing[sections.start + 1..sections.end]
+            .iter_mut()
+            .for_each(|count| *count -= 1);
+        self.raise(
+            sections,
+            Level::new(self.floor[index].height() + block.size, true),
+        )
+    }
+
+    /// Leaves `sections` empty up to `height`.
+    pub fn waste(&mut self, sections: Range<usize>, height: i64) -> Result<(), Failure> {
+        self.record(sections.clone(), None);
+        self.raise(sections, Level::new(height, false))
+    }
+
+    /// Takes back the latest step and returns the sections it had changed.
+    pub fn undo(&mut self) -> Blame {
+        let Some(Step {
+            sections,
+            placed,
+            floors,
+        }) = self.steps.pop()
+        else {
+            return 0;
+        };
+        self.work += (sections.len() + self.old_floors.len() - floors) as u64;
+        for (index, floor) in self.old_floors.drain(floors..) {
+            self.floor[index as usize] = floor;
+        }
+        let old = self
+            .old_sections
+            .drain(self.old_sections.len() - sections.len()..);
+        let now = self.level[sections.clone()]
+            .iter_mut()
+            .zip(&mut self.top[sections.clone()]);
+        now.zip(old)
+            .for_each(|((level, top), old)| (*level, *top) = old);
+        if let Some(index) = placed {
+            let size = self.part.blocks[index].size;
+            self.unplaced[index / 64] |= 1 << (index % 64);
+            self.room[sections.clone()]
+                .iter_mut()
+                .for_each(|room| *room -= size);
+            self.crossing[sections.start + 1..sections.end]
+                .iter_mut()
+                .for_each(|count| *count += 1);
+        }
+        self.touch(&sections);
+        self.blame(sections)
+    }
+
+    fn record(&mut self, sections: Range<usize>, placed: Option<usize>) {
+        let old = self.level[sections.clone()]
+            .iter()
+            .zip(&self.top[sections.clone()]);
+        self.old_sections
+            .extend(old.map(|(level, top)| (*level, *top)));
+        self.touch(&sections);
+        self.work += 40 + 2 * sections.len() as u64;
+        self.steps.push(Step {
+            sections,
+            placed,
+            floors: self.old_floors.len(),
+        });
+    }
+
+    /// Neighbours count as changed, because their walls did.
+    fn touch(&mut self, sections: &Range<usize>) {
+        self.dirty[sections.start.saturating_sub(1)..self.part.sections.min(sections.end + 1)]
+            .fill(true);
+    }
+
+    fn raise(&mut self, sections: Range<usize>, level: Level) -> Result<(), Failure> {
+        let part = self.part;
+        self.level[sections.clone()].fill(level);
+        let (mut start, mut end, mut highest) = (sections.start, sections.end, level.height());
+        let (mut stuck, mut lifted) = (None, 0);
+        self.work += part.overlapping(&self.unplaced, sections.clone(), |index| {
+            let old = self.floor[index];
+            // A lower level can still support a block whose alignment rounds it up to its floor.
+            if old >= level && (part.plain || old.solid()) {
+                return;
+            }
+            let block = &part.blocks[index];
+            let floor = if part.plain {
+                level
+            } else {
+                lift(part, block, level)
+            };
+            if floor <= old {
+                return;
+            }
+            self.old_floors.push((index as u32, old));
+            self.floor[index] = floor;
+            if floor.height() > self.limit[index] {
+                stuck = Some(index);
+            }
+            start = start.min(block.start as usize);
+            end = end.max(block.end as usize);
+            highest = highest.max(floor.height());
+            lifted += 1;
+        });
+        self.work += lifted * (3 + part.obstacles.len() as u64);
+        self.check(start..end, highest)?;
+        match stuck {
+            Some(index) => Err(Failure {
+                section: sections.start,
+                blame: self.blame(part.blocks[index].sections()),
+            }),
+            None => Ok(()),
+        }
+    }
+
+    /// In each of `sections` and for each height up to `highest`, the blocks that cannot go below
+    /// that height must fit above it.
+    fn check(&mut self, sections: Range<usize>, highest: i64) -> Result<(), Failure> {
+        let part = self.part;
+        let tight = |room: &i64| *room < highest;
+        let rooms = &self.room[sections.clone()];
+        let (Some(first), Some(last)) =
+            (rooms.iter().position(tight), rooms.iter().rposition(tight))
+        else {
+            self.work += sections.len() as u64;
+            return Ok(());
+        };
+        self.work += sections.len() as u64;
+        let sections = sections.start + first..sections.start + last + 1;
+        self.low.clear();
+        self.work += part.overlapping(&self.unplaced, sections.clone(), |index| {
+            if self.floor[index].height() < highest {
+                self.low.push((self.floor[index].height(), index as u32));
+            }
+        });
+        self.low.sort_unstable_by_key(|low| low.0);
+        // How high the blocks seen so far, with all the section's slack, can fill each section.
+        self.reach[sections.clone()].copy_from_slice(&self.room[sections.clone()]);
+        for &(floor, index) in &self.low {
+            let block = &part.blocks[index as usize];
+            let span =
+                sections.start.max(block.start as usize)..sections.end.min(block.end as usize);
+            self.work += 16 + span.len() as u64 / 2;
+            // Gathering sign bits vectorises where a comparison would not.
+            let mut signs = 0;
+            for reach in &mut self.reach[span.clone()] {
+                signs |= *reach - floor;
+                *reach += block.size;
+            }
+            if signs < 0 {
+                let short = span
+                    .clone()
+                    .find(|&section| self.reach[section] - block.size < floor);
+                return Err(self.overload(short.unwrap_or(span.start), floor));
+            }
+        }
+        let last = highest.min(self.capacity);
+        match sections
+            .into_iter()
+            .find(|&section| self.reach[section] < last)
+        {
+            Some(section) => Err(self.overload(section, last)),
+            None => Ok(()),
+        }
+    }
+
+    /// Explains why too much of `section` lies at or above `height`: each such block crosses the
+    /// nearest wall of that height on one side.
+    fn overload(&self, section: usize, height: i64) -> Failure {
+        let mut blame = self.blame(section..section + 1);
+        if !self.part.plain {
+            self.part
+                .overlapping(&self.unplaced, section..section + 1, |index| {
+                    blame |= self.blame(self.part.blocks[index].sections());
+                });
+            return Failure { section, blame };
+        }
+        let is_wall = |&wall: &usize| self.level[wall].height() >= height;
+        if !is_wall(&section) {
+            let left = (0..section)
+                .rev()
+                .take_while(|&s| self.crossing[s + 1] > 0)
+                .find(is_wall);
+            let right = (section + 1..self.part.sections)
+                .take_while(|&s| self.crossing[s] > 0)
+                .find(is_wall);
+            for wall in left.into_iter().chain(right) {
+                blame |= self.blame(wall..wall + 1);
+            }
+        }
+        Failure { section, blame }
+    }
+}
+
+/// The lowest level from `level` up that is aligned and clear of fixed blocks.
+fn lift(part: &Part, block: &Block, level: Level) -> Level {
+    if block.fixed.is_some() {
+        return level;
+    }
+    let mut floor = Level::new(block.align(level.height()), level.solid());
+    for obstacle in &part.obstacles {
+        let bottom = obstacle.fixed.unwrap_or(0);
+        if bottom >= floor.height() + block.size {
+            break;
+        }
+        if obstacle.start < block.end
+            && block.start < obstacle.end
+            && bottom + obstacle.size > floor.height()
+        {
+            floor = Level::new(block.align(bottom + obstacle.size), true);
+        }
+    }
+    floor
+}
