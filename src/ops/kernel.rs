@@ -68,6 +68,12 @@ pub(crate) trait Op: Any + Debug + Send + Sync {
         None
     }
 
+    /// Whether the output is the same at every position of `axis`, whatever the inputs are, as
+    /// after a broadcast. `false` is always safe.
+    fn repeats_along(&self, _axis: usize) -> bool {
+        false
+    }
+
     /// Adds the steps that compute the inputs' gradients. Steps that nothing needs are dropped
     /// later, and whatever the others read stays in memory until the backward pass.
     fn gradient(&self, _flow: &mut Flow, _at: &Backward<'_>) -> Result<Gradients> {

@@ -18,3 +18,6 @@ pub(crate) use flow::{Flow, Source, Step, Value, Values};
 pub(crate) use kernel::{Backward, Gradients, Io, MAX_INPUTS, MAX_OUTPUTS, Op, Round};
 pub(crate) use registry::{Accepts, Definition, apply, find};
 pub(crate) use site::Site;
+
+/// The newest version of ONNX's operator set that the definitions follow.
+pub(crate) const NEWEST_OPSET: i64 = 29;
