@@ -1,0 +1,253 @@
+//! Giving a plan its memory, and placeholders theirs.
+
+use super::clock::Clock;
+use super::error::ensure;
+use super::plan::{PoolPlan, Stay};
+use super::table::{Root, Table};
+use super::{ArenaPlan, ErrorKind, Lifespan, Pool, Result, TensorId};
+use crate::arena::{Memory, POISON, Span};
+use crate::tensor::{ElementType, Initializer};
+
+/// Arenas of our own start on a cache line.
+const ARENA_ALIGNMENT: u64 = 64;
+
+/// Options for [`Pool::allocate_with`].
+#[derive(Debug, Default)]
+#[must_use]
+pub struct Allocation<'m> {
+    lent: Vec<(u8, Memory<'m>)>,
+    start: Start,
+}
+
+impl<'m> Allocation<'m> {
+    /// Arenas of the pool's own, with initializers and without poison.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Uses the host's `bytes` as the arena of one memory. [`Pool::arenas`] gives the size and
+    /// alignment needed.
+    pub fn arena(mut self, memory: u8, bytes: impl Into<Memory<'m>>) -> Self {
+        self.lent.retain(|(other, _)| *other != memory);
+        self.lent.push((memory, bytes.into()));
+        self
+    }
+
+    /// Sets whether initializers run.
+    pub fn initialize(mut self, initialize: bool) -> Self {
+        self.start.skips_initializers = !initialize;
+        self
+    }
+
+    /// Seeds the random initializers. The default is zero.
+    pub fn seed(mut self, seed: u64) -> Self {
+        self.start.seed = seed;
+        self
+    }
+
+    /// Sets a short-term tensor's bytes to `0xff`, which floats read as NaN, when its validity
+    /// begins and when it ends. A kernel that reads what nobody wrote then shows.
+    pub fn poison(mut self, poison: bool) -> Self {
+        self.start.poison = poison;
+        self
+    }
+}
+
+/// What a root holds before anyone writes it.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Start {
+    seed: u64,
+    skips_initializers: bool,
+    pub poison: bool,
+}
+
+impl Start {
+    pub fn initializes(self, root: &Root) -> bool {
+        root.initializer != Initializer::None && !self.skips_initializers
+    }
+
+    /// Each root has a random stream of its own, so its values depend on no plan or swap.
+    pub fn apply(self, table: &Table, root: &Root, bytes: &mut [u8]) {
+        if self.initializes(root) && root.bytes > 0 {
+            let owner = &table.tensors[root.owner];
+            let seed = self.seed.rotate_left(32) ^ u64::from(owner.number);
+            let data = root.scales().map_or(root.bytes, |scales| scales.start);
+            let (data, scales) = bytes.split_at_mut(data as usize);
+            root.initializer
+                .fill(data, root.element, &owner.shape, root.layout, seed);
+            root.initializer
+                .fill(scales, ElementType::F32, &[], root.layout, seed);
+        } else if self.poison && !root.lifespan.is_long_term() {
+            bytes.fill(POISON);
+        }
+    }
+}
+
+/// The memory of a plan.
+pub(super) struct Arenas<'m>(Vec<Memory<'m>>);
+
+impl Arenas<'_> {
+    /// A stay's bytes, which are writable. The verifier found them apart from those of every
+    /// stay that shares an order with it.
+    pub fn span(&self, root: &Root, stay: &Stay) -> Span {
+        let arena = self.0[usize::from(root.memory)].span();
+        // Only an empty root can lie outside, since it does not count towards the arena.
+        arena.part(stay.offset, root.bytes).unwrap_or(Span::EMPTY)
+    }
+
+    #[cfg(feature = "swap")]
+    pub fn survive_leak(&self) -> bool {
+        self.0.iter().all(Memory::survives_leak)
+    }
+}
+
+/// All that exists only while a pool is allocated.
+pub(super) struct Storage<'m> {
+    /// First, so that its transfers end before the arenas are freed.
+    #[cfg(feature = "swap")]
+    pub swapper: Option<super::swap::Swapper>,
+    pub arenas: Arenas<'m>,
+    pub clock: Clock,
+    pub start: Start,
+}
+
+fn check_fit(memory: &Memory, needed: u64, alignment: u64) -> Result<(), ErrorKind> {
+    let found = memory.span().len();
+    ensure(found >= needed, ErrorKind::WrongSize { needed, found })?;
+    let aligned = (memory.span().address() as u64).is_multiple_of(alignment);
+    ensure(aligned || needed == 0, ErrorKind::Misaligned(alignment))
+}
+
+pub(super) fn zeroed(bytes: u64, alignment: u64) -> Result<Memory<'static>, ErrorKind> {
+    Memory::zeroed(bytes, alignment.max(ARENA_ALIGNMENT)).ok_or(ErrorKind::OutOfMemory(bytes))
+}
+
+/// Takes the host's arenas and allocates the rest. The host's are zeroed only once all is well.
+fn gather<'m>(plan: &PoolPlan, lent: Vec<(u8, Memory<'m>)>) -> Result<Arenas<'m>, ErrorKind> {
+    let mut given: Vec<_> = plan.arenas.iter().map(|_| None).collect();
+    for (index, memory) in lent {
+        let index = usize::from(index);
+        let unknown = ErrorKind::Invalid("the plan has no such memory");
+        let needed = plan.arenas.get(index).ok_or(unknown)?;
+        ensure(memory.is_writable(), ErrorKind::ReadOnly)?;
+        check_fit(&memory, needed.bytes, needed.alignment)?;
+        given[index] = Some(memory);
+    }
+    let supply = |(given, needed): (Option<Memory<'m>>, &ArenaPlan)| {
+        given.map_or_else(|| zeroed(needed.bytes, needed.alignment), Ok)
+    };
+    let arenas = given.into_iter().zip(&plan.arenas).map(supply);
+    arenas.collect::<Result<_, _>>().map(Arenas)
+}
+
+impl<'m> Pool<'m> {
+    /// Allocates zeroed arenas for the current plan, and runs the initializers.
+    ///
+    /// # Errors
+    /// No current plan, a pool that is already allocated, or too little memory.
+    pub fn allocate(&mut self) -> Result<()> {
+        self.allocate_with(Allocation::new())
+    }
+
+    /// [`allocate`](Self::allocate) with options.
+    ///
+    /// # Errors
+    /// The same; a lent arena that is too small, misaligned or read-only; or a failed store.
+    pub fn allocate_with(&mut self, Allocation { lent, start }: Allocation<'m>) -> Result<()> {
+        ensure(self.storage.is_none(), ErrorKind::Allocated)?;
+        let (table, plan) = (&self.table, self.current_plan()?);
+        let from_host: Vec<_> = lent
+            .iter()
+            .map(|(memory, _)| usize::from(*memory))
+            .collect();
+        let mut arenas = gather(plan, lent)?;
+        #[cfg(feature = "swap")]
+        let swapper = self.swap.start(table, plan, &arenas, start)?;
+        for memory in from_host {
+            let bytes = arenas.0[memory].bytes_mut().unwrap_or_default();
+            bytes[..plan.arenas[memory].bytes as usize].fill(0);
+        }
+        let mut clock = Clock::default();
+        for stay in &plan.stays {
+            let root = &table.roots[stay.root as usize];
+            #[cfg(feature = "swap")]
+            if plan.timetable.slot(stay.root).is_some() {
+                continue;
+            }
+            if root.lifespan.is_long_term() {
+                // SAFETY: nothing has been lent yet, and no transfer has started.
+                let bytes = unsafe { arenas.span(root, stay).bytes_mut() };
+                start.apply(table, root, bytes);
+                #[cfg(feature = "swap")]
+                self.swap.read_attached(table, root, bytes)?;
+            } else if start.initializes(root) || start.poison {
+                clock.watch(*stay, start.poison);
+            }
+        }
+        clock.sort();
+        self.storage = Some(Storage {
+            #[cfg(feature = "swap")]
+            swapper,
+            arenas,
+            clock,
+            start,
+        });
+        Ok(())
+    }
+
+    /// Whether the pool is allocated.
+    pub fn is_allocated(&self) -> bool {
+        self.storage.is_some()
+    }
+
+    /// Frees the arenas and detaches all other memory. The plan stays, and can be allocated
+    /// again. Transfers that have started finish first, and the others are cancelled.
+    pub fn deallocate(&mut self) {
+        self.storage = None;
+        self.external.clear();
+    }
+
+    /// Attaches the host's memory, uncopied, to the unmanaged root of `tensor` and so to all its
+    /// aliases. An empty slice detaches. A `&[T]` makes the tensor read-only, and bytes suit any
+    /// type.
+    ///
+    /// ```
+    /// use tenpool::pool::{Pool, Request};
+    /// use tenpool::tensor::ElementType::F32;
+    ///
+    /// let batch = [1.0f32, 2.0, 3.0, 4.0];
+    /// let mut pool = Pool::new();
+    /// let input = pool.request(Request::placeholder("input", &[2, 2], F32))?;
+    /// let row = pool.view(input, 2, Request::new("row", &[2], F32))?;
+    /// pool.fill(input, &batch[..])?;
+    /// assert_eq!(pool.read::<f32>(row)?, [3.0, 4.0]);
+    /// # Ok::<(), tenpool::pool::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// A managed or virtual root, or memory that is too small, of another type or misaligned.
+    pub fn fill(&mut self, tensor: TensorId, memory: impl Into<Memory<'m>>) -> Result<()> {
+        let (info, memory) = (self.info(tensor)?, memory.into());
+        let root = info.storage();
+        let (owner, detaches) = (root.owner, memory.span().len() == 0);
+        let check = || {
+            let placeholder =
+                !root.lifespan.is_managed() && !root.lifespan.contains(Lifespan::VIRTUAL);
+            ensure(placeholder, ErrorKind::Unmanaged)?;
+            if detaches {
+                return Ok(());
+            }
+            let (expected, found) = (root.element, memory.element());
+            let suits = found == expected.storage() || found == ElementType::U8;
+            ensure(suits, ErrorKind::WrongType { expected, found })?;
+            check_fit(&memory, root.bytes, root.alignment())
+        };
+        check().map_err(|kind| kind.at(info.name()))?;
+        if detaches {
+            self.external.remove(owner);
+        } else {
+            self.external.insert(owner, memory);
+        }
+        Ok(())
+    }
+}
