@@ -63,16 +63,24 @@ impl Draft {
     ) -> Result<(NamedProblem, Plan), FormatError> {
         if let Some(repeat) = self.names.first_repeat()? {
             let name = quoted(self.names.get(repeat));
-            let error = FormatError::ambiguous(format_args!("an earlier buffer has the id {name} too"));
+            let error =
+                FormatError::ambiguous(format_args!("an earlier buffer has the id {name} too"));
             return Err(locate(error, repeat, None));
         }
         if self.memories.is_empty() {
             self.memories.push(("0".to_owned(), Memory::UNLIMITED));
         }
-        let (memory_names, memories): (Vec<String>, Vec<Memory>) = self.memories.into_iter().unzip();
+        let (memory_names, memories): (Vec<String>, Vec<Memory>) =
+            self.memories.into_iter().unzip();
         let mut distinct = std::collections::HashSet::new();
-        if let Some(name) = memory_names.iter().find(|&name| name.is_empty() || !distinct.insert(name)) {
-            return Err(FormatError::ambiguous(format_args!("the memory name {} is empty or repeated", quoted(name))));
+        if let Some(name) = memory_names
+            .iter()
+            .find(|&name| name.is_empty() || !distinct.insert(name))
+        {
+            return Err(FormatError::ambiguous(format_args!(
+                "the memory name {} is empty or repeated",
+                quoted(name)
+            )));
         }
         let mut builder = Problem::builder(self.buffers).memories(memories);
         if let Some(steps) = self.steps {
@@ -81,7 +89,11 @@ impl Draft {
         let problem = builder.build().map_err(|error| match error {
             ProblemError::Buffer { buffer, fault } => {
                 let name = quoted(self.names.get(buffer));
-                locate(FormatError::malformed(format_args!("buffer {name}: {fault}")), buffer, Some(fault))
+                locate(
+                    FormatError::malformed(format_args!("buffer {name}: {fault}")),
+                    buffer,
+                    Some(fault),
+                )
             }
             ProblemError::TooMany { what, limit, .. } => FormatError::over_limit(limit, what),
             other => FormatError::malformed(other),
@@ -93,6 +105,9 @@ impl Draft {
             notes: self.notes,
             remarks: self.remarks,
         };
-        Ok((named, Plan::new(self.planned_offsets).with_memories(self.planned_memories)))
+        Ok((
+            named,
+            Plan::new(self.planned_offsets).with_memories(self.planned_memories),
+        ))
     }
 }

@@ -46,8 +46,16 @@ impl Format {
     ///
     /// # Errors
     /// The file is broken, ambiguous or past a limit.
-    pub fn read_problem(self, bytes: &[u8], options: &ReadOptions) -> Result<NamedProblem, FormatError> {
-        let offsets = if options.unpin { Offsets::Freed } else { Offsets::Fixed };
+    pub fn read_problem(
+        self,
+        bytes: &[u8],
+        options: &ReadOptions,
+    ) -> Result<NamedProblem, FormatError> {
+        let offsets = if options.unpin {
+            Offsets::Freed
+        } else {
+            Offsets::Fixed
+        };
         Ok(self.read(bytes, options, offsets)?.0)
     }
 
@@ -55,11 +63,20 @@ impl Format {
     ///
     /// # Errors
     /// As [`read_problem`](Self::read_problem), or a buffer has no offset.
-    pub fn read_plan(self, bytes: &[u8], options: &ReadOptions) -> Result<(NamedProblem, Plan), FormatError> {
+    pub fn read_plan(
+        self,
+        bytes: &[u8],
+        options: &ReadOptions,
+    ) -> Result<(NamedProblem, Plan), FormatError> {
         self.read(bytes, options, Offsets::Planned)
     }
 
-    fn read(self, bytes: &[u8], options: &ReadOptions, offsets: Offsets) -> Result<(NamedProblem, Plan), FormatError> {
+    fn read(
+        self,
+        bytes: &[u8],
+        options: &ReadOptions,
+        offsets: Offsets,
+    ) -> Result<(NamedProblem, Plan), FormatError> {
         match self {
             Self::Csv => csv::read(bytes, options, offsets),
             Self::Json => json::read(bytes, options, offsets),
@@ -72,7 +89,11 @@ impl Format {
     ///
     /// # Errors
     /// The stream fails, or the format cannot hold the problem.
-    pub fn write_problem(self, out: &mut dyn Write, named: &NamedProblem) -> Result<(), FormatError> {
+    pub fn write_problem(
+        self,
+        out: &mut dyn Write,
+        named: &NamedProblem,
+    ) -> Result<(), FormatError> {
         self.write(out, named, None)
     }
 
@@ -80,14 +101,24 @@ impl Format {
     ///
     /// # Errors
     /// As [`write_problem`](Self::write_problem), or the plan is for another problem.
-    pub fn write_plan(self, out: &mut dyn Write, named: &NamedProblem, plan: &VerifiedPlan) -> Result<(), FormatError> {
+    pub fn write_plan(
+        self,
+        out: &mut dyn Write,
+        named: &NamedProblem,
+        plan: &VerifiedPlan,
+    ) -> Result<(), FormatError> {
         if !plan.is_for(named.problem()) {
             return Err(FormatError::malformed("the plan is for another problem"));
         }
         self.write(out, named, Some(plan))
     }
 
-    fn write(self, out: &mut dyn Write, named: &NamedProblem, plan: Option<&VerifiedPlan>) -> Result<(), FormatError> {
+    fn write(
+        self,
+        out: &mut dyn Write,
+        named: &NamedProblem,
+        plan: Option<&VerifiedPlan>,
+    ) -> Result<(), FormatError> {
         match self {
             Self::Csv if plan.is_none() && named.problem().steps().is_some() => Err(
                 FormatError::unsupported("CSV cannot hold a step graph; use JSON"),

@@ -110,11 +110,16 @@ impl<'a> Row<'a> {
         if !self.uses.is_empty() {
             buffer = Buffer::used_by(self.uses.drain(..), self.size);
             if (buffer.lower(), buffer.upper()) != (self.lower, self.upper) {
-                return Err(FormatError::malformed("lower must be the first of the uses, and upper one past the last"));
+                return Err(FormatError::malformed(
+                    "lower must be the first of the uses, and upper one past the last",
+                ));
             }
         }
         self.gaps.sort_by_key(|gap| (gap.lower, gap.upper));
-        Ok(self.gaps.drain(..).fold(buffer, Buffer::with_gap)
+        Ok(self
+            .gaps
+            .drain(..)
+            .fold(buffer, Buffer::with_gap)
             .with_alignment(self.alignment.unwrap_or(1))
             .with_offset(self.offset)
             .with_hint(self.hint)
@@ -146,7 +151,9 @@ impl<'de> Deserialize<'de> for Rows {
 fn parse<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, FormatError> {
     serde_json::from_str(text).map_err(|error| {
         let message = error.to_string();
-        let cause = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
+        let cause = message
+            .rsplit_once(" at line ")
+            .map_or(&*message, |(cause, _)| cause);
         FormatError::malformed(printable(cause, 300)).at(Place::Text {
             line: error.line() as u64,
             column: error.column().max(1) as u64,
@@ -156,11 +163,17 @@ fn parse<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, FormatError> {
 
 fn check_outline(outline: &Outline) -> Result<(), FormatError> {
     if ![PROBLEM, PLAN].contains(&outline.format.as_str()) {
-        return Err(FormatError::unsupported(format_args!(r#""format" must be "{PROBLEM}" or "{PLAN}""#)));
+        return Err(FormatError::unsupported(format_args!(
+            r#""format" must be "{PROBLEM}" or "{PLAN}""#
+        )));
     }
     if outline.version != Some(VERSION) {
-        let found = outline.version.map_or("none".to_owned(), |version| version.to_string());
-        return Err(FormatError::unsupported(format_args!("this tenpool reads version {VERSION}, and the file's version is {found}")));
+        let found = outline
+            .version
+            .map_or("none".to_owned(), |version| version.to_string());
+        return Err(FormatError::unsupported(format_args!(
+            "this tenpool reads version {VERSION}, and the file's version is {found}"
+        )));
     }
     let counts = [
         (outline.buffers.len(), MAX_BUFFERS, "buffers"),
@@ -173,7 +186,11 @@ fn check_outline(outline: &Outline) -> Result<(), FormatError> {
     }
 }
 
-pub(super) fn read(bytes: &[u8], options: &ReadOptions, offsets: Offsets) -> Result<(NamedProblem, Plan), FormatError> {
+pub(super) fn read(
+    bytes: &[u8],
+    options: &ReadOptions,
+    offsets: Offsets,
+) -> Result<(NamedProblem, Plan), FormatError> {
     let text = decode(bytes)?;
     check_outline(&parse(text)?)?;
     let file: File = parse(text)?;
@@ -191,17 +208,28 @@ pub(super) fn read(bytes: &[u8], options: &ReadOptions, offsets: Offsets) -> Res
     draft.memories = memories(file.memories, options)?;
     for (index, placed) in placed.into_iter().enumerate() {
         let buffer = &mut draft.buffers[index];
-        let fault = |cause| FormatError::malformed(format_args!("buffer {} {cause}", quoted(draft.names.get(index))));
+        let fault = |cause| {
+            FormatError::malformed(format_args!(
+                "buffer {} {cause}",
+                quoted(draft.names.get(index))
+            ))
+        };
         match (offsets, placed) {
             (Offsets::Planned, Some(at)) => draft.place(at.memory, at.offset)?,
-            (Offsets::Planned, None) => return Err(fault("is not placed, so this is a problem and not a plan")),
+            (Offsets::Planned, None) => {
+                return Err(fault("is not placed, so this is a problem and not a plan"));
+            }
             (Offsets::Fixed, Some(at)) => {
-                if buffer.offset().is_some_and(|fixed| fixed != at.offset) || buffer.memory().is_some_and(|pin| pin != at.memory) {
+                if buffer.offset().is_some_and(|fixed| fixed != at.offset)
+                    || buffer.memory().is_some_and(|pin| pin != at.memory)
+                {
                     return Err(fault("is placed away from its fixed offset or memory"));
                 }
                 *buffer = buffer.clone().with_offset(at.offset).with_memory(at.memory);
             }
-            (Offsets::Freed, _) if buffer.offset().is_some() => *buffer = buffer.clone().with_offset(None),
+            (Offsets::Freed, _) if buffer.offset().is_some() => {
+                *buffer = buffer.clone().with_offset(None)
+            }
             _ => {}
         }
     }
@@ -209,15 +237,26 @@ pub(super) fn read(bytes: &[u8], options: &ReadOptions, offsets: Offsets) -> Res
 }
 
 /// The file's memories with the caller's capacities, or the caller's if the file has none.
-fn memories(listed: Vec<NamedMemory>, options: &ReadOptions) -> Result<Vec<(String, Memory)>, FormatError> {
+fn memories(
+    listed: Vec<NamedMemory>,
+    options: &ReadOptions,
+) -> Result<Vec<(String, Memory)>, FormatError> {
     if listed.is_empty() {
         return Ok(options.memories.clone());
     }
-    let with_name = |memory: NamedMemory| (memory.name, memory.capacity.map_or(Memory::UNLIMITED, Memory::new));
+    let with_name = |memory: NamedMemory| {
+        (
+            memory.name,
+            memory.capacity.map_or(Memory::UNLIMITED, Memory::new),
+        )
+    };
     let mut memories: Vec<_> = listed.into_iter().map(with_name).collect();
     for (name, given) in &options.memories {
         let Some((_, memory)) = memories.iter_mut().find(|(listed, _)| listed == name) else {
-            return Err(FormatError::ambiguous(format_args!("the file lists its own memories, and {} is not among them", quoted(name))));
+            return Err(FormatError::ambiguous(format_args!(
+                "the file lists its own memories, and {} is not among them",
+                quoted(name)
+            )));
         };
         *memory = *given;
     }
@@ -225,10 +264,17 @@ fn memories(listed: Vec<NamedMemory>, options: &ReadOptions) -> Result<Vec<(Stri
 }
 
 /// Writes a buffer per line, which keeps large files small and their differences readable.
-pub(super) fn write(out: &mut dyn Write, named: &NamedProblem, plan: Option<&VerifiedPlan>) -> io::Result<()> {
+pub(super) fn write(
+    out: &mut dyn Write,
+    named: &NamedProblem,
+    plan: Option<&VerifiedPlan>,
+) -> io::Result<()> {
     let problem = named.problem();
     let format = if plan.is_some() { PLAN } else { PROBLEM };
-    write!(out, "{{\n  \"format\": \"{format}\",\n  \"version\": {VERSION}")?;
+    write!(
+        out,
+        "{{\n  \"format\": \"{format}\",\n  \"version\": {VERSION}"
+    )?;
     if let Some(plan) = plan {
         let result = serde_json::json!({
             "arena_bytes": plan.arena_bytes(),
@@ -239,14 +285,24 @@ pub(super) fn write(out: &mut dyn Write, named: &NamedProblem, plan: Option<&Ver
     }
     if named.has_memories() || problem.memories() != [Memory::UNLIMITED] {
         let memories = named.memory_names.iter().zip(problem.memories());
-        write_list(out, "memories", memories.map(|(name, memory)| NamedMemory { name: name.clone(), capacity: memory.capacity }))?;
+        write_list(
+            out,
+            "memories",
+            memories.map(|(name, memory)| NamedMemory {
+                name: name.clone(),
+                capacity: memory.capacity,
+            }),
+        )?;
     }
     if let Some(steps) = problem.steps() {
         out.write_all(b",\n  \"steps\": ")?;
         serde_json::to_writer(&mut *out, steps)?;
     }
     let rows = problem.buffers().iter().enumerate().map(|(index, buffer)| {
-        let placed = plan.map(|plan| Placed { memory: plan.memory(index), offset: plan.offsets()[index] });
+        let placed = plan.map(|plan| Placed {
+            memory: plan.memory(index),
+            offset: plan.offsets()[index],
+        });
         Row::new(named.name(index), buffer, placed)
     });
     write_list(out, "buffers", rows)?;
@@ -256,7 +312,11 @@ pub(super) fn write(out: &mut dyn Write, named: &NamedProblem, plan: Option<&Ver
     out.write_all(b"\n}\n")
 }
 
-fn write_list(out: &mut dyn Write, key: &str, items: impl Iterator<Item = impl Serialize>) -> io::Result<()> {
+fn write_list(
+    out: &mut dyn Write,
+    key: &str,
+    items: impl Iterator<Item = impl Serialize>,
+) -> io::Result<()> {
     write!(out, ",\n  \"{key}\": [")?;
     for (index, item) in items.enumerate() {
         out.write_all(if index == 0 { b"\n    " } else { b",\n    " })?;

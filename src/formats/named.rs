@@ -40,11 +40,16 @@ impl NamedProblem {
     ///
     /// # Errors
     /// There is not enough memory for the names.
-    pub fn new(problem: Problem, names: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self, FormatError> {
+    pub fn new(
+        problem: Problem,
+        names: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> Result<Self, FormatError> {
         let (mut given, mut names) = (names.into_iter(), Texts::default());
         let mut taken = HashSet::new();
         for index in 0..problem.buffers().len() {
-            let mut name = given.next().map_or_else(String::new, |name| name.as_ref().to_owned());
+            let mut name = given
+                .next()
+                .map_or_else(String::new, |name| name.as_ref().to_owned());
             while name.is_empty() || taken.contains(&name) {
                 name = format!("{name}#{index}");
             }
@@ -52,7 +57,9 @@ impl NamedProblem {
             taken.insert(name);
         }
         Ok(Self {
-            memory_names: (0..problem.memories().len()).map(|index| index.to_string()).collect(),
+            memory_names: (0..problem.memories().len())
+                .map(|index| index.to_string())
+                .collect(),
             problem,
             names,
             notes: Vec::new(),

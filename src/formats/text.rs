@@ -68,7 +68,9 @@ pub(super) fn for_each<'de, D: Deserializer<'de>, T: Deserialize<'de>, E: fmt::D
 ) -> Result<(), D::Error> {
     struct Each<T, F>(F, PhantomData<T>);
 
-    impl<'de, T: Deserialize<'de>, E: fmt::Display, F: FnMut(T) -> Result<(), E>> de::Visitor<'de> for Each<T, F> {
+    impl<'de, T: Deserialize<'de>, E: fmt::Display, F: FnMut(T) -> Result<(), E>> de::Visitor<'de>
+        for Each<T, F>
+    {
         type Value = ();
 
         fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -1,1 +1,245 @@
-//! Reports.
+//! A plan, or the reason there is none, as a terminal summary, an SVG picture or an HTML page.
+
+mod faults;
+mod html;
+mod layout;
+mod svg;
+mod terminal;
+mod units;
+
+pub use crate::formats::text::printable;
+pub use units::{Bytes, Count, Percent, Seconds};
+
+use crate::formats::NamedProblem;
+use crate::planners::{DoesNotFit, Plan, VerifiedPlan, Violation};
+use faults::Fault;
+
+/// What there is to say about one problem. [`Display`](std::fmt::Display) gives the summary.
+///
+/// ```
+/// use tenpool::formats::NamedProblem;
+/// use tenpool::planners::{Auto, Buffer, Options, Problem, plan};
+/// use tenpool::report::Report;
+///
+/// let problem = Problem::new([Buffer::new(0, 2, 2048), Buffer::new(1, 3, 1024)])?;
+/// let named = NamedProblem::new(problem, ["input", "output"])?;
+/// let plan = plan(named.problem(), &Auto, &Options::default())?;
+/// let report = Report::of_plan("my model", &named, &plan);
+/// assert!(report.to_string().contains("3.00 KiB"));
+/// let mut page = Vec::new();
+/// report.write_html(&mut page)?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Debug)]
+pub struct Report<'a> {
+    title: &'a str,
+    named: &'a NamedProblem,
+    plan: Option<&'a Plan>,
+    verdict: &'static str,
+    capacity: Option<u64>,
+    /// The step whose buffers are listed.
+    step: Option<i64>,
+    facts: Vec<Fact>,
+    faults: Vec<Fault>,
+    /// Buffers that do not fit together.
+    crowd: &'a [usize],
+}
+
+/// One line of a summary.
+#[derive(Debug, serde::Serialize)]
+struct Fact {
+    label: String,
+    value: String,
+    detail: String,
+}
+
+impl<'a> Report<'a> {
+    fn new(
+        title: &'a str,
+        named: &'a NamedProblem,
+        plan: Option<&'a Plan>,
+        verdict: &'static str,
+    ) -> Self {
+        Self {
+            title,
+            named,
+            plan,
+            verdict,
+            capacity: None,
+            step: named.problem().peak_step(),
+            facts: Vec::new(),
+            faults: Vec::new(),
+            crowd: &[],
+        }
+    }
+
+    /// Reports a valid plan for `named`.
+    pub fn of_plan(title: &'a str, named: &'a NamedProblem, plan: &'a VerifiedPlan) -> Self {
+        let (arena, bound) = (plan.arena_bytes(), plan.lower_bound());
+        let (verdict, standing) = match plan.is_optimal() {
+            true if arena == bound => ("optimal", "optimal: no smaller arena exists"),
+            true => ("optimal", "optimal: a full search found nothing better"),
+            false => ("valid", "not proved optimal"),
+        };
+        let occupying = named
+            .problem()
+            .buffers()
+            .iter()
+            .filter(|buffer| !buffer.is_empty());
+        let no_reuse: u64 = occupying.map(|buffer| buffer.size()).sum();
+        let saving = Percent(no_reuse.saturating_sub(arena), no_reuse);
+        let mut report = Self::new(title, named, Some(plan.plan()), verdict)
+            .with_fact(
+                "arena",
+                Bytes(arena),
+                format_args!("{} bytes", Count(arena)),
+            )
+            .with_bound()
+            .with_fact("gap", Percent(arena.saturating_sub(bound), bound), standing)
+            .with_fact(
+                "no reuse",
+                Bytes(no_reuse),
+                format_args!("this plan saves {saving}"),
+            );
+        if named.has_memories() {
+            let memories = named.memory_names().iter().zip(named.problem().memories());
+            for ((name, memory), &used) in memories.zip(plan.memory_bytes()) {
+                let limit = memory.capacity.map_or("with no limit".to_owned(), |bytes| {
+                    format!("of {}", Bytes(bytes))
+                });
+                report = report.with_fact(format_args!("in {name}"), Bytes(used), limit);
+            }
+        }
+        report
+    }
+
+    /// Reports a plan for `named` that breaks rules.
+    pub fn of_violations(
+        title: &'a str,
+        named: &'a NamedProblem,
+        plan: &'a Plan,
+        violations: &[Violation],
+    ) -> Self {
+        let mut report = Self::new(title, named, Some(plan), "invalid");
+        report.faults.extend(
+            violations
+                .iter()
+                .map(|violation| Fault::of(violation, named)),
+        );
+        report
+            .with_fact(
+                "faults",
+                Count(violations.len() as u64),
+                "this plan is not safe to use",
+            )
+            .with_bound()
+    }
+
+    /// Reports that `named` does not fit. The pictures show `attempt`, a plan that is too large.
+    pub fn of_misfit(
+        title: &'a str,
+        named: &'a NamedProblem,
+        misfit: &'a DoesNotFit,
+        attempt: Option<&'a Plan>,
+    ) -> Self {
+        let (verdict, missing) = if misfit.proved {
+            ("does not fit (proved)", "at least")
+        } else {
+            (
+                "does not fit (out of budget, not proved)",
+                "the best plan found needs",
+            )
+        };
+        let mut report = Self::new(title, named, attempt, verdict);
+        (report.step, report.crowd) = (Some(misfit.step), &misfit.buffers);
+        if named.memory_names().len() == 1 {
+            report.capacity = Some(misfit.capacity);
+        }
+        let within = misfit.memory.map_or(String::new(), |memory| {
+            format!(" of {}", named.memory_names()[memory])
+        });
+        let (bytes, step) = (misfit.missing_bytes, misfit.step);
+        report
+            .with_fact(
+                "capacity",
+                Bytes(misfit.capacity),
+                format_args!("{} bytes{within}", Count(misfit.capacity)),
+            )
+            .with_fact(
+                "missing",
+                Bytes(bytes),
+                format_args!("{missing} {} bytes more, at step {step}", Count(bytes)),
+            )
+            .with_bound()
+    }
+
+    /// Draws and lists the most bytes that the arena may have.
+    #[must_use]
+    pub fn with_capacity(mut self, capacity: Option<u64>) -> Self {
+        let Some(bytes) = capacity else { return self };
+        if self.named.memory_names().len() == 1 {
+            self.capacity = capacity;
+        }
+        self.with_fact(
+            "capacity",
+            Bytes(bytes),
+            format_args!("{} bytes", Count(bytes)),
+        )
+    }
+
+    /// Adds a line to the summary.
+    #[must_use]
+    pub fn with_fact(
+        mut self,
+        label: impl ToString,
+        value: impl ToString,
+        detail: impl ToString,
+    ) -> Self {
+        let [label, value, detail] = [label.to_string(), value.to_string(), detail.to_string()]
+            .map(|text| printable(&text, 200));
+        self.facts.push(Fact {
+            label,
+            value,
+            detail,
+        });
+        self
+    }
+
+    fn with_bound(self) -> Self {
+        let problem = self.named.problem();
+        let when = problem
+            .peak_step()
+            .map_or(String::new(), |step| format!(", at step {step}"));
+        self.with_fact(
+            "lower bound",
+            Bytes(problem.lower_bound()),
+            format_args!("most bytes live at once{when}"),
+        )
+    }
+
+    /// Each violation in words, with buffers by name.
+    pub fn faults(&self) -> impl Iterator<Item = &str> {
+        self.faults.iter().map(|fault| fault.text.as_str())
+    }
+
+    /// Choices made in reading the file, such as which of a snapshot's devices.
+    pub fn remarks(&self) -> &[String] {
+        &self.named.remarks
+    }
+
+    /// The buffers to highlight, ascending.
+    fn culprits(&self) -> Vec<usize> {
+        let faulty = self.faults.iter().flat_map(|fault| &fault.buffers);
+        let mut culprits: Vec<usize> = faulty.chain(self.crowd).copied().collect();
+        culprits.sort_unstable();
+        culprits.dedup();
+        culprits
+    }
+
+    fn buffer_count(&self) -> String {
+        match self.named.problem().buffers().len() {
+            1 => "1 buffer".to_owned(),
+            count => format!("{} buffers", Count(count as u64)),
+        }
+    }
+}

@@ -1,3 +1,54 @@
 //! The `tenpool` command.
 
-fn main() {}
+mod compare;
+mod failure;
+mod input;
+mod output;
+mod plan;
+mod planning;
+mod values;
+mod verify;
+
+use clap::{Parser, Subcommand};
+use failure::Failure;
+use output::Console;
+use std::process::ExitCode;
+
+/// Plans where tensors live in memory, and checks such plans.
+#[derive(Parser)]
+#[command(
+    name = "tenpool",
+    version,
+    after_help = "Exit status: 0 done, 1 bad input or an invalid plan, 2 bad usage, 3 does not fit."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// Print one JSON object in place of the summary
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Place a problem's buffers in the smallest arena
+    Plan(plan::Args),
+    /// Audit a plan from any planner
+    Verify(verify::Args),
+    /// Show every planner's arena, gap and time
+    Compare(compare::Args),
+}
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let console = Console::new(cli.json);
+    let outcome = match &cli.command {
+        Command::Plan(args) => plan::run(args, &console),
+        Command::Verify(args) => verify::run(args, &console),
+        Command::Compare(args) => compare::run(args, &console),
+    };
+    outcome.map_or_else(
+        |failure: Failure| console.fail(&failure),
+        |()| ExitCode::SUCCESS,
+    )
+}

@@ -8,8 +8,14 @@ use std::borrow::Cow;
 
 fn is_formula(text: &str) -> bool {
     let text = text.trim_start_matches('\'');
-    let is_number = |rest: &str| rest.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.');
-    text.starts_with(['=', '@']) || text.strip_prefix(['+', '-']).is_some_and(|rest| !is_number(rest))
+    let is_number = |rest: &str| {
+        rest.bytes()
+            .all(|byte| byte.is_ascii_digit() || byte == b'.')
+    };
+    text.starts_with(['=', '@'])
+        || text
+            .strip_prefix(['+', '-'])
+            .is_some_and(|rest| !is_number(rest))
 }
 
 fn is_padded(text: &str) -> bool {
@@ -48,7 +54,10 @@ pub(super) fn unescape(cell: &str) -> &str {
 /// A cell without its padding, or the quotes that padding hid from the parser.
 pub(super) fn trimmed(cell: &str) -> &str {
     let text = cell.trim();
-    match text.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
+    match text
+        .strip_prefix('"')
+        .and_then(|rest| rest.strip_suffix('"'))
+    {
         Some(inner) if !cell.starts_with('"') => inner.trim(),
         _ => text,
     }

@@ -66,7 +66,11 @@ pub(super) struct Header {
 }
 
 pub(super) fn rows<R: Read>(input: R, separator: u8) -> csv::Reader<R> {
-    csv::ReaderBuilder::new().delimiter(separator).has_headers(false).flexible(true).from_reader(input)
+    csv::ReaderBuilder::new()
+        .delimiter(separator)
+        .has_headers(false)
+        .flexible(true)
+        .from_reader(input)
 }
 
 impl Header {
@@ -84,25 +88,33 @@ impl Header {
                 if header.missing().is_empty() {
                     return header.check(text, &above);
                 }
-                if closest.as_ref().is_none_or(|best| header.missing().len() < best.missing().len()) {
+                if closest
+                    .as_ref()
+                    .is_none_or(|best| header.missing().len() < best.missing().len())
+                {
                     closest = Some(header);
                 }
             }
             above.push(start);
         }
         let Some(closest) = closest else {
-            let error = FormatError::malformed("the file is empty; it needs the header id,lower,upper,size");
+            let error = FormatError::malformed(
+                "the file is empty; it needs the header id,lower,upper,size",
+            );
             return Err(error.at(Place::Text { line: 1, column: 1 }));
         };
         let missing = closest.missing().join("; ");
-        let error = FormatError::malformed(format_args!("no header with every required column; this line lacks {missing}"));
+        let error = FormatError::malformed(format_args!(
+            "no header with every required column; this line lacks {missing}"
+        ));
         Err(error.at(place(text, closest.start, 0)))
     }
 
     fn at(text: &str, start: usize, separator: u8) -> Self {
         let mut row = csv::ByteRecord::new();
         // A flexible reader of bytes in memory has no way to fail.
-        let _ = rows(text.as_bytes()[start..].take(MAX_HEADER_BYTES), separator).read_byte_record(&mut row);
+        let _ = rows(text.as_bytes()[start..].take(MAX_HEADER_BYTES), separator)
+            .read_byte_record(&mut row);
         let title = |cell| unescape(trimmed(&String::from_utf8_lossy(cell))).to_owned();
         let mut titles: Vec<String> = row.iter().take(MAX_COLUMNS + 1).map(title).collect();
         while titles.pop_if(|title| title.is_empty()).is_some() {}
@@ -112,24 +124,37 @@ impl Header {
                 columns[field as usize].get_or_insert(column);
             }
         }
-        Self { separator, start, titles, columns }
+        Self {
+            separator,
+            start,
+            titles,
+            columns,
+        }
     }
 
     fn missing(&self) -> Vec<&'static str> {
-        let missing = REQUIRED.iter().filter(|(field, _)| self.column(*field).is_none());
+        let missing = REQUIRED
+            .iter()
+            .filter(|(field, _)| self.column(*field).is_none());
         missing.map(|(_, title)| *title).collect()
     }
 
     /// Refuses a column given twice, and a buffer among the lines `above` that would pass for a title.
     fn check(self, text: &str, above: &[usize]) -> Result<Self, FormatError> {
         if self.titles.len() > MAX_COLUMNS {
-            return Err(FormatError::over_limit(MAX_COLUMNS, "columns").at(place(text, self.start, MAX_COLUMNS)));
+            return Err(FormatError::over_limit(MAX_COLUMNS, "columns").at(place(
+                text,
+                self.start,
+                MAX_COLUMNS,
+            )));
         }
         for (column, title) in self.titles.iter().enumerate() {
             let first = Field::titled(title).and_then(|field| self.column(field));
             if let Some(first) = first.filter(|&first| first != column) {
                 let (title, other) = (quoted(title), quoted(&self.titles[first]));
-                let error = FormatError::ambiguous(format_args!("the columns {other} and {title} give the same thing; remove or rename one"));
+                let error = FormatError::ambiguous(format_args!(
+                    "the columns {other} and {title} give the same thing; remove or rename one"
+                ));
                 return Err(error.at(place(text, self.start, column)));
             }
         }
@@ -139,8 +164,13 @@ impl Header {
                 let cell = self.column(field).and_then(|column| cells.get(column));
                 cell.is_some_and(|cell| cell.parse::<i128>().is_ok())
             };
-            if [Field::Lower, Field::Upper, Field::Size].into_iter().all(is_number) {
-                let error = FormatError::ambiguous("this looks like a buffer, but the header comes after it; move the header up");
+            if [Field::Lower, Field::Upper, Field::Size]
+                .into_iter()
+                .all(is_number)
+            {
+                let error = FormatError::ambiguous(
+                    "this looks like a buffer, but the header comes after it; move the header up",
+                );
                 return Err(error.at(place(text, start, 0)));
             }
         }
@@ -161,7 +191,9 @@ impl Header {
 /// The place of a cell in the row that follows `start`, after any empty lines.
 pub(super) fn place(text: &str, start: usize, column: usize) -> Place {
     let bytes = text.as_bytes();
-    let skipped = bytes[start..].iter().take_while(|byte| matches!(byte, b'\n' | b'\r'));
+    let skipped = bytes[start..]
+        .iter()
+        .take_while(|byte| matches!(byte, b'\n' | b'\r'));
     Place::Text {
         line: line_after(&bytes[..start + skipped.count()]),
         column: column as u64 + 1,

@@ -13,7 +13,9 @@ pub(super) enum Mark {
     MayGroup(char),
 }
 
-const GROUP_MARKS: [char; 9] = [',', '.', ' ', '\u{a0}', '\u{202f}', '\u{2009}', '\'', '’', '_'];
+const GROUP_MARKS: [char; 9] = [
+    ',', '.', ' ', '\u{a0}', '\u{202f}', '\u{2009}', '\'', '’', '_',
+];
 
 fn is_digits(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
@@ -24,7 +26,10 @@ fn ungrouped(text: &str) -> Option<(String, Mark)> {
     let mark = text.chars().find(|c| GROUP_MARKS.contains(c))?;
     let (first, rest) = text.split_once(mark)?;
     let leads = is_digits(first) && first.len() <= 3 && !first.starts_with('0');
-    let grouped = leads && rest.split(mark).all(|group| group.len() == 3 && is_digits(group));
+    let grouped = leads
+        && rest
+            .split(mark)
+            .all(|group| group.len() == 3 && is_digits(group));
     let meaning = match mark {
         '.' | ',' if rest.len() == 3 => Mark::MayGroup(mark),
         _ => Mark::Groups(mark),
@@ -53,8 +58,11 @@ pub(super) fn parse(cell: &str) -> Result<(i128, Mark), FormatError> {
         Some(magnitude) => (-1, magnitude),
         None => (1, cell.strip_prefix('+').unwrap_or(cell)),
     };
-    let hex = magnitude.strip_prefix("0x").or(magnitude.strip_prefix("0X"));
-    let hex = hex.filter(|digits| !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_hexdigit()));
+    let hex = magnitude
+        .strip_prefix("0x")
+        .or(magnitude.strip_prefix("0X"));
+    let hex = hex
+        .filter(|digits| !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_hexdigit()));
     let spelled = match hex.or(Some(magnitude).filter(|text| is_digits(text))) {
         Some(digits) => Some((digits.to_owned(), Mark::Absent)),
         None => ungrouped(magnitude).or_else(|| without_zero_fraction(magnitude)),
@@ -72,6 +80,8 @@ pub(super) fn parse(cell: &str) -> Result<(i128, Mark), FormatError> {
     };
     match u64::from_str_radix(&digits, if hex.is_some() { 16 } else { 10 }) {
         Ok(value) => Ok((sign * i128::from(value), mark)),
-        Err(_) => Err(FormatError::malformed(format_args!("{shown} does not fit in 64 bits"))),
+        Err(_) => Err(FormatError::malformed(format_args!(
+            "{shown} does not fit in 64 bits"
+        ))),
     }
 }

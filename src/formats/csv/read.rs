@@ -14,12 +14,18 @@ use std::io::Read;
 
 const MAX_ROW_BYTES: u64 = 16 << 20;
 
-pub(crate) fn read(bytes: &[u8], options: &ReadOptions, offsets: Offsets) -> Result<(NamedProblem, Plan), FormatError> {
+pub(crate) fn read(
+    bytes: &[u8],
+    options: &ReadOptions,
+    offsets: Offsets,
+) -> Result<(NamedProblem, Plan), FormatError> {
     let text = decode(bytes)?;
     let header = Header::find(text)?;
     let body = &text.as_bytes()[header.start..];
     // Counting first refuses a huge file before its buffers take any memory.
-    let mut lines = body.split(|byte| matches!(byte, b'\n' | b'\r')).filter(|line| !line.is_empty());
+    let mut lines = body
+        .split(|byte| matches!(byte, b'\n' | b'\r'))
+        .filter(|line| !line.is_empty());
     if body.len() > 2 * MAX_BUFFERS && lines.nth(MAX_BUFFERS + 1).is_some() {
         return Err(FormatError::over_limit(MAX_BUFFERS, "buffers"));
     }
@@ -29,7 +35,11 @@ pub(crate) fn read(bytes: &[u8], options: &ReadOptions, offsets: Offsets) -> Res
     loop {
         table.start = header.start + reader.position().byte() as usize;
         reader.get_mut().set_limit(MAX_ROW_BYTES);
-        if !reader.read_record(&mut row).map_err(FormatError::malformed)? && reader.get_ref().limit() > 0 {
+        if !reader
+            .read_record(&mut row)
+            .map_err(FormatError::malformed)?
+            && reader.get_ref().limit() > 0
+        {
             return table.finish();
         }
         if reader.get_ref().limit() == 0 {
@@ -37,9 +47,14 @@ pub(crate) fn read(bytes: &[u8], options: &ReadOptions, offsets: Offsets) -> Res
         }
         // The parser lets an open quote swallow the rest of the file.
         let raw = &text.as_bytes()[table.start..header.start + reader.position().byte() as usize];
-        if row.as_slice().contains(['\n', '\r']) && raw.iter().filter(|&&byte| byte == b'"').count() % 2 == 1 {
+        if row.as_slice().contains(['\n', '\r'])
+            && raw.iter().filter(|&&byte| byte == b'"').count() % 2 == 1
+        {
             let column = row.iter().position(|cell| cell.contains(['\n', '\r']));
-            return Err(table.in_column(column.unwrap_or(0), FormatError::malformed("this cell's quote is never closed")));
+            return Err(table.in_column(
+                column.unwrap_or(0),
+                FormatError::malformed("this cell's quote is never closed"),
+            ));
         }
         if table.start != header.start {
             table.add(&row)?;
@@ -67,12 +82,21 @@ struct Table<'a> {
 }
 
 impl<'a> Table<'a> {
-    fn new(text: &'a str, header: &'a Header, options: &ReadOptions, offsets: Offsets) -> Result<Self, FormatError> {
+    fn new(
+        text: &'a str,
+        header: &'a Header,
+        options: &ReadOptions,
+        offsets: Offsets,
+    ) -> Result<Self, FormatError> {
         if offsets == Offsets::Planned && header.column(Field::Offset).is_none() {
-            let error = FormatError::malformed("there is no offset column, so this is a problem and not a plan");
+            let error = FormatError::malformed(
+                "there is no offset column, so this is a problem and not a plan",
+            );
             return Err(error.at(place(text, header.start, header.titles.len())));
         }
-        let note_columns: Vec<usize> = (0..header.titles.len()).filter(|&column| is_note(&header.titles[column])).collect();
+        let note_columns: Vec<usize> = (0..header.titles.len())
+            .filter(|&column| is_note(&header.titles[column]))
+            .collect();
         let mut draft = Draft::default();
         draft.memories.clone_from(&options.memories);
         draft.notes.extend(note_columns.iter().map(|&column| Note {
@@ -81,7 +105,10 @@ impl<'a> Table<'a> {
         }));
         if !draft.notes.is_empty() {
             let titles: Vec<String> = draft.notes.iter().map(|note| quoted(&note.title)).collect();
-            draft.remarks.push(format!("columns that do not affect the plan: {}", titles.join(", ")));
+            draft.remarks.push(format!(
+                "columns that do not affect the plan: {}",
+                titles.join(", ")
+            ));
         }
         Ok(Self {
             text,
@@ -92,7 +119,12 @@ impl<'a> Table<'a> {
             start: header.start,
             starts: Vec::new(),
             note_columns,
-            memories: options.memories.iter().map(|(name, _)| name.clone()).zip(0..).collect(),
+            memories: options
+                .memories
+                .iter()
+                .map(|(name, _)| name.clone())
+                .zip(0..)
+                .collect(),
             memories_given: !options.memories.is_empty(),
             first_without_memory: None,
             // Where commas separate cells, they are not decimal commas.
@@ -125,8 +157,14 @@ impl<'a> Table<'a> {
         let width = self.header.titles.len();
         if last >= width || row.len() < width {
             let cells = row.len().min(width).max(last + 1);
-            let advice = if cells > width { "; put a cell in quotes if it holds the separator" } else { "" };
-            let error = FormatError::malformed(format_args!("the header has {width} columns, but this row has {cells}{advice}"));
+            let advice = if cells > width {
+                "; put a cell in quotes if it holds the separator"
+            } else {
+                ""
+            };
+            let error = FormatError::malformed(format_args!(
+                "the header has {width} columns, but this row has {cells}{advice}"
+            ));
             return Err(self.in_column(cells.min(width), error));
         }
         let mut buffer = self.buffer(row)?;
@@ -149,7 +187,9 @@ impl<'a> Table<'a> {
             self.first_without_memory.get_or_insert(self.start);
         }
         let id = unescape(self.cell(row, Field::Id).unwrap_or(""));
-        self.draft.push(id, buffer).map_err(|error| self.in_field(Field::Id, error))?;
+        self.draft
+            .push(id, buffer)
+            .map_err(|error| self.in_field(Field::Id, error))?;
         for (note, &column) in self.draft.notes.iter_mut().zip(&self.note_columns) {
             note.cells.push(unescape(trimmed(&row[column])))?;
         }
@@ -161,12 +201,17 @@ impl<'a> Table<'a> {
     fn buffer(&mut self, row: &StringRecord) -> Result<Buffer, FormatError> {
         let lower = self.required(row, Field::Lower)?;
         let upper = self.required(row, Field::Upper)?;
-        let upper = self.exclusive(upper).ok_or_else(|| self.in_field(Field::Upper, FormatError::malformed("it is too large")))?;
+        let upper = self.exclusive(upper).ok_or_else(|| {
+            self.in_field(Field::Upper, FormatError::malformed("it is too large"))
+        })?;
         let mut buffer = Buffer::new(lower, upper, self.required(row, Field::Size)?);
         if let Some(alignment) = self.number(row, Field::Alignment)? {
             buffer = buffer.with_alignment(alignment);
         }
-        if self.number::<i128>(row, Field::Hint)?.is_some_and(|hint| hint != -1) {
+        if self
+            .number::<i128>(row, Field::Hint)?
+            .is_some_and(|hint| hint != -1)
+        {
             buffer = buffer.with_hint(self.number::<u64>(row, Field::Hint)?);
         }
         if let Some(benefit) = self.number(row, Field::Benefit)? {
@@ -184,7 +229,10 @@ impl<'a> Table<'a> {
                 self.in_field(Field::Gaps, error)
             })
         };
-        let mut gaps = cell.split_whitespace().map(gap).collect::<Result<Vec<_>, _>>()?;
+        let mut gaps = cell
+            .split_whitespace()
+            .map(gap)
+            .collect::<Result<Vec<_>, _>>()?;
         gaps.sort_by_key(|gap| (gap.lower, gap.upper));
         Ok(gaps.into_iter().fold(buffer, Buffer::with_gap))
     }
@@ -194,10 +242,15 @@ impl<'a> Table<'a> {
     }
 
     fn gap(&self, word: &str) -> Option<Gap> {
-        let (span, window) = word.split_once('@').map_or((word, None), |(span, window)| (span, Some(window)));
+        let (span, window) = word
+            .split_once('@')
+            .map_or((word, None), |(span, window)| (span, Some(window)));
         // The first character may be a minus sign.
         let dash = 1 + span.get(1..)?.find('-')?;
-        let gap = Gap::new(span[..dash].parse().ok()?, self.exclusive(span[dash + 1..].parse().ok()?)?);
+        let gap = Gap::new(
+            span[..dash].parse().ok()?,
+            self.exclusive(span[dash + 1..].parse().ok()?)?,
+        );
         let Some(window) = window else {
             return Some(gap);
         };
@@ -214,22 +267,36 @@ impl<'a> Table<'a> {
         }
         let index = self.memories.len();
         let error = if self.memories_given {
-            FormatError::malformed(format_args!("{} is not among the memories given", quoted(name)))
+            FormatError::malformed(format_args!(
+                "{} is not among the memories given",
+                quoted(name)
+            ))
         } else if index == MAX_MEMORIES {
             FormatError::over_limit(MAX_MEMORIES, "memories")
         } else {
             self.memories.insert(name.to_owned(), index);
-            self.draft.memories.push((name.to_owned(), Memory::UNLIMITED));
+            self.draft
+                .memories
+                .push((name.to_owned(), Memory::UNLIMITED));
             return Ok(Some(index));
         };
         Err(self.in_field(Field::Memory, error))
     }
 
-    fn required<T: TryFrom<i128>>(&mut self, row: &StringRecord, field: Field) -> Result<T, FormatError> {
-        self.number(row, field)?.ok_or_else(|| self.in_field(field, FormatError::malformed("the cell is empty")))
+    fn required<T: TryFrom<i128>>(
+        &mut self,
+        row: &StringRecord,
+        field: Field,
+    ) -> Result<T, FormatError> {
+        self.number(row, field)?
+            .ok_or_else(|| self.in_field(field, FormatError::malformed("the cell is empty")))
     }
 
-    fn number<T: TryFrom<i128>>(&mut self, row: &StringRecord, field: Field) -> Result<Option<T>, FormatError> {
+    fn number<T: TryFrom<i128>>(
+        &mut self,
+        row: &StringRecord,
+        field: Field,
+    ) -> Result<Option<T>, FormatError> {
         let Some(cell) = self.cell(row, field) else {
             return Ok(None);
         };
@@ -246,13 +313,24 @@ impl<'a> Table<'a> {
             _ => {}
         }
         T::try_from(value).map(Some).map_err(|_| {
-            let cause = if value < 0 && T::try_from(-1).is_err() { "is negative" } else { "is out of range" };
-            self.in_field(field, FormatError::malformed(format_args!("{} {cause}", quoted(cell))))
+            let cause = if value < 0 && T::try_from(-1).is_err() {
+                "is negative"
+            } else {
+                "is out of range"
+            };
+            self.in_field(
+                field,
+                FormatError::malformed(format_args!("{} {cause}", quoted(cell))),
+            )
         })
     }
 
     fn finish(mut self) -> Result<(NamedProblem, Plan), FormatError> {
-        if let Some(doubt) = self.doubts.iter().position(|doubt| !self.group_marks.contains(&doubt.0)) {
+        if let Some(doubt) = self
+            .doubts
+            .iter()
+            .position(|doubt| !self.group_marks.contains(&doubt.0))
+        {
             return Err(self.doubts.swap_remove(doubt).1);
         }
         if let Some(start) = self.first_without_memory {
@@ -276,7 +354,11 @@ impl<'a> Table<'a> {
                 Some(BufferFault::Gap | BufferFault::Window) => Field::Gaps,
                 Some(_) => Field::Size,
             };
-            error.at(place(self.text, self.starts[buffer], self.header.column(field).unwrap_or(0)))
+            error.at(place(
+                self.text,
+                self.starts[buffer],
+                self.header.column(field).unwrap_or(0),
+            ))
         })
     }
 }

@@ -6,17 +6,30 @@ use crate::planners::{Buffer, Constraint, Gap, VerifiedPlan};
 use std::fmt::Display;
 use std::io::{self, Write};
 
-pub(crate) fn write(out: &mut dyn Write, named: &NamedProblem, plan: Option<&VerifiedPlan>) -> io::Result<()> {
+pub(crate) fn write(
+    out: &mut dyn Write,
+    named: &NamedProblem,
+    plan: Option<&VerifiedPlan>,
+) -> io::Result<()> {
     let problem = named.problem();
     let alignment = problem.has(Constraint::Alignment);
     let hint = problem.has(Constraint::Hints);
     let gaps = problem.has(Constraint::Gaps);
     let memory = named.has_memories();
-    let benefit = problem.buffers().iter().any(|buffer: &Buffer| buffer.benefit() != buffer.size());
+    let benefit = problem
+        .buffers()
+        .iter()
+        .any(|buffer: &Buffer| buffer.benefit() != buffer.size());
     let offset = plan.is_some() || problem.has(Constraint::FixedOffsets);
 
     out.write_all(b"id,lower,upper,size")?;
-    let optional = [(alignment, "alignment"), (hint, "hint"), (gaps, "gaps"), (memory, "memory"), (benefit, "benefit")];
+    let optional = [
+        (alignment, "alignment"),
+        (hint, "hint"),
+        (gaps, "gaps"),
+        (memory, "memory"),
+        (benefit, "benefit"),
+    ];
     for (_, title) in optional.iter().filter(|(used, _)| *used) {
         write!(out, ",{title}")?;
     }
@@ -27,7 +40,13 @@ pub(crate) fn write(out: &mut dyn Write, named: &NamedProblem, plan: Option<&Ver
 
     for (index, buffer) in problem.buffers().iter().enumerate() {
         let id = escape(named.name(index));
-        write!(out, "{id},{},{},{}", buffer.lower(), buffer.upper(), buffer.size())?;
+        write!(
+            out,
+            "{id},{},{},{}",
+            buffer.lower(),
+            buffer.upper(),
+            buffer.size()
+        )?;
         if alignment {
             write!(out, ",{}", buffer.alignment())?;
         }
@@ -39,7 +58,10 @@ pub(crate) fn write(out: &mut dyn Write, named: &NamedProblem, plan: Option<&Ver
         }
         if memory {
             let memory = plan.map(|plan| plan.memory(index)).or(buffer.memory());
-            write_cell(out, memory.map(|memory| escape(&named.memory_names[memory])))?;
+            write_cell(
+                out,
+                memory.map(|memory| escape(&named.memory_names[memory])),
+            )?;
         }
         if benefit {
             write!(out, ",{}", buffer.benefit())?;
@@ -48,7 +70,10 @@ pub(crate) fn write(out: &mut dyn Write, named: &NamedProblem, plan: Option<&Ver
             write!(out, ",{}", escape(note.cells.get(index)))?;
         }
         if offset {
-            write_cell(out, plan.map(|plan| plan.offsets()[index]).or(buffer.offset()))?;
+            write_cell(
+                out,
+                plan.map(|plan| plan.offsets()[index]).or(buffer.offset()),
+            )?;
         }
         out.write_all(b"\n")?;
     }

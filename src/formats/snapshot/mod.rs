@@ -26,24 +26,49 @@ fn slot_of(key: &[u8]) -> Option<usize> {
     }
 }
 
-pub(super) fn read(bytes: &[u8], options: &ReadOptions) -> Result<(NamedProblem, Plan), FormatError> {
+pub(super) fn read(
+    bytes: &[u8],
+    options: &ReadOptions,
+) -> Result<(NamedProblem, Plan), FormatError> {
     let (pickle, root) = Pickle::parse(bytes, slot_of)?;
-    let traces = pickle.dict(root).and_then(|&[traces, ..]| pickle.list(traces));
-    let traces = traces.ok_or_else(|| FormatError::malformed("there is no device_traces list, so this is not a PyTorch memory snapshot"))?;
+    let traces = pickle
+        .dict(root)
+        .and_then(|&[traces, ..]| pickle.list(traces));
+    let traces = traces.ok_or_else(|| {
+        FormatError::malformed(
+            "there is no device_traces list, so this is not a PyTorch memory snapshot",
+        )
+    })?;
     let mut draft = Draft::default();
     let events = choose_device(&pickle, traces, options.device, &mut draft.remarks)?;
-    if events.iter().filter(|&&event| action(&pickle, event) == Some(b"alloc")).count() > MAX_BUFFERS {
+    if events
+        .iter()
+        .filter(|&&event| action(&pickle, event) == Some(b"alloc"))
+        .count()
+        > MAX_BUFFERS
+    {
         return Err(FormatError::over_limit(MAX_BUFFERS, "buffers"));
     }
 
     let (mut live, mut sources, mut step) = (HashMap::new(), Texts::default(), 0);
     for (position, &event) in events.iter().enumerate() {
-        let lacks = |what| FormatError::malformed(format_args!("event {position} of the trace lacks a valid {what}"));
-        let number = |value, what| pickle.integer(value).and_then(|number| u64::try_from(number).ok()).ok_or_else(|| lacks(what));
+        let lacks = |what| {
+            FormatError::malformed(format_args!(
+                "event {position} of the trace lacks a valid {what}"
+            ))
+        };
+        let number = |value, what| {
+            pickle
+                .integer(value)
+                .and_then(|number| u64::try_from(number).ok())
+                .ok_or_else(|| lacks(what))
+        };
         let &[action, address, size, frames] = pickle.dict(event).ok_or_else(|| lacks("action"))?;
         match pickle.text(action).ok_or_else(|| lacks("action"))? {
             b"alloc" => {
-                let size = number(size, "size")?.checked_next_multiple_of(BLOCK_BYTES).ok_or_else(|| lacks("size"))?;
+                let size = number(size, "size")?
+                    .checked_next_multiple_of(BLOCK_BYTES)
+                    .ok_or_else(|| lacks("size"))?;
                 let index = draft.buffers.len();
                 live.try_reserve(1)?;
                 live.insert(number(address, "addr")?, index);
@@ -61,11 +86,18 @@ pub(super) fn read(bytes: &[u8], options: &ReadOptions) -> Result<(NamedProblem,
         }
         step += 1;
     }
-    for unfreed in draft.buffers.iter_mut().filter(|buffer| buffer.upper() == i64::MAX) {
+    for unfreed in draft
+        .buffers
+        .iter_mut()
+        .filter(|buffer| buffer.upper() == i64::MAX)
+    {
         end_at(unfreed, step);
     }
     if !sources.all_empty() {
-        draft.notes.push(Note { title: "source".to_owned(), cells: sources });
+        draft.notes.push(Note {
+            title: "source".to_owned(),
+            cells: sources,
+        });
     }
     draft.memories.clone_from(&options.memories);
     draft.finish(|error, _, _| error)
@@ -90,7 +122,11 @@ fn choose_device<'p>(
         return Err(FormatError::over_limit(MAX_DEVICES, "devices"));
     }
     let events = |device: usize| pickle.list(traces[device]).unwrap_or_default();
-    let allocates = |&device: &usize| events(device).iter().any(|&event| action(pickle, event) == Some(b"alloc"));
+    let allocates = |&device: &usize| {
+        events(device)
+            .iter()
+            .any(|&event| action(pickle, event) == Some(b"alloc"))
+    };
     let active: Vec<usize> = (0..traces.len()).filter(allocates).collect();
     let Some(&first) = active.first() else {
         return Err(FormatError::malformed(
@@ -99,10 +135,14 @@ fn choose_device<'p>(
     };
     let device = wanted.unwrap_or(first);
     if !active.contains(&device) {
-        return Err(FormatError::malformed(format_args!("device {device} allocates nothing in this snapshot; devices {active:?} do")));
+        return Err(FormatError::malformed(format_args!(
+            "device {device} allocates nothing in this snapshot; devices {active:?} do"
+        )));
     }
     if wanted.is_none() && active.len() > 1 {
-        remarks.push(format!("read device {device} of {active:?}; --device chooses another"));
+        remarks.push(format!(
+            "read device {device} of {active:?}; --device chooses another"
+        ));
     }
     Ok(events(device))
 }
@@ -112,12 +152,23 @@ fn source(pickle: &Pickle<'_>, frames: Value) -> Option<String> {
     let frames = pickle.list(frames)?.iter().take(MAX_FRAMES);
     let mut python = frames.filter_map(|&frame| {
         let &[file, line, function, _] = pickle.dict(frame)?;
-        let folders = pickle.text(file).filter(|file| file.ends_with(b".py") && file.len() <= 1024)?;
-        Some((folders.rsplit(|byte| matches!(byte, b'/' | b'\\')), line, function))
+        let folders = pickle
+            .text(file)
+            .filter(|file| file.ends_with(b".py") && file.len() <= 1024)?;
+        Some((
+            folders.rsplit(|byte| matches!(byte, b'/' | b'\\')),
+            line,
+            function,
+        ))
     });
     let innermost = python.clone().next()?;
     let users = python.find(|(folders, ..)| !folders.clone().any(|folder| folder == b"torch"));
     let (mut folders, line, function) = users.unwrap_or(innermost);
     let shown = |text: &[u8]| printable(&String::from_utf8_lossy(&text[..text.len().min(256)]), 60);
-    Some(format!("{}:{} {}", shown(folders.next()?), pickle.integer(line)?, shown(pickle.text(function)?)))
+    Some(format!(
+        "{}:{} {}",
+        shown(folders.next()?),
+        pickle.integer(line)?,
+        shown(pickle.text(function)?)
+    ))
 }

@@ -55,7 +55,9 @@ impl<'a> Pickle<'a> {
             stack: Vec::new(),
             marks: Vec::new(),
             memo: Vec::new(),
-            room: Room(TABLE_BYTES.saturating_add(bytes.len().saturating_mul(TABLE_BYTES_PER_FILE_BYTE))),
+            room: Room(
+                TABLE_BYTES.saturating_add(bytes.len().saturating_mul(TABLE_BYTES_PER_FILE_BYTE)),
+            ),
         };
         loop {
             let place = Place::Byte(machine.at as u64);
@@ -109,7 +111,10 @@ impl Room {
         let growth = more.max(table.len() / 4);
         let left = self.0.checked_sub(growth.saturating_mul(size_of::<T>()));
         self.0 = left.ok_or_else(|| {
-            FormatError::over_limit(TABLE_BYTES_PER_FILE_BYTE, "times the file's size in objects")
+            FormatError::over_limit(
+                TABLE_BYTES_PER_FILE_BYTE,
+                "times the file's size in objects",
+            )
         })?;
         Ok(table.try_reserve_exact(growth)?)
     }
@@ -255,7 +260,8 @@ impl Machine<'_> {
     fn remember(&mut self, key: usize) -> Result<(), FormatError> {
         let value = self.top()?;
         if let Some(beyond) = key.checked_sub(self.memo.len()) {
-            self.room.reserve(&mut self.memo, beyond.saturating_add(1))?;
+            self.room
+                .reserve(&mut self.memo, beyond.saturating_add(1))?;
             self.memo.resize(key + 1, Value::Other);
         }
         self.memo[key] = value;

@@ -1,0 +1,74 @@
+//! Reading problems and plans from files.
+
+use crate::{Failure, values};
+use std::path::Path;
+use tenpool::formats::{Format, NamedProblem, ReadOptions};
+use tenpool::planners::{Memory, Plan};
+
+/// The memories, for every command that reads a problem.
+#[derive(clap::Args)]
+pub struct MemoryArgs {
+    /// A memory and its capacity; repeat it, the most preferred first
+    #[arg(long = "memory", value_name = "NAME[=BYTES]", value_parser = values::memory)]
+    memories: Vec<(String, Memory)>,
+}
+
+/// How to make a problem of a file.
+#[derive(clap::Args)]
+pub struct InputArgs {
+    /// Free the offsets that the input gives, which are otherwise fixed
+    #[arg(long)]
+    unpin: bool,
+    /// The device to read from a PyTorch snapshot [default: the first that allocates]
+    #[arg(long, value_name = "N")]
+    device: Option<usize>,
+    #[command(flatten)]
+    memories: MemoryArgs,
+}
+
+impl MemoryArgs {
+    fn options(&self) -> ReadOptions {
+        let mut options = ReadOptions::default();
+        options.memories.clone_from(&self.memories);
+        options
+    }
+
+    pub fn read_plan(&self, path: &Path) -> Result<(NamedProblem, Plan), Failure> {
+        input_format(path)?
+            .read_plan(&read(path)?, &self.options())
+            .map_err(|error| Failure::in_file(path, error))
+    }
+}
+
+impl InputArgs {
+    pub fn read_problem(&self, path: &Path) -> Result<NamedProblem, Failure> {
+        let mut options = self.memories.options();
+        (options.unpin, options.device) = (self.unpin, self.device);
+        input_format(path)?
+            .read_problem(&read(path)?, &options)
+            .map_err(|error| Failure::in_file(path, error))
+    }
+}
+
+pub fn read(path: &Path) -> Result<Vec<u8>, Failure> {
+    std::fs::read(path).map_err(|error| Failure::in_file(path, error))
+}
+
+pub fn has_extension(path: &Path, extension: &str) -> bool {
+    path.extension()
+        .is_some_and(|found| found.eq_ignore_ascii_case(extension))
+}
+
+/// A path with no extension, such as `/dev/stdin`, is CSV.
+pub fn format_of(path: &Path) -> Option<Format> {
+    Format::of_path(path).or(path.extension().is_none().then_some(Format::Csv))
+}
+
+fn input_format(path: &Path) -> Result<Format, Failure> {
+    format_of(path).ok_or_else(|| {
+        Failure::in_file(
+            path,
+            "this command reads no file with that extension; see its --help",
+        )
+    })
+}

@@ -1,0 +1,141 @@
+//! Everything a command prints or writes.
+
+use crate::Failure;
+use crate::input::{format_of, has_extension};
+use serde_json::{Value, json};
+use std::cell::Cell;
+use std::fmt::Display;
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use tenpool::formats::{Format, NamedProblem, write_atomically};
+use tenpool::planners::VerifiedPlan;
+use tenpool::report::{Report, printable};
+
+/// Standard output, as text or as one JSON object.
+pub struct Console {
+    json: bool,
+    printed: Cell<bool>,
+}
+
+impl Console {
+    pub fn new(json: bool) -> Self {
+        Self {
+            json,
+            printed: Cell::new(false),
+        }
+    }
+
+    /// Prints a command's result. A reader that has gone away, as `head` does, is no failure.
+    pub fn print(&self, text: impl Display, object: &Value) -> Result<(), Failure> {
+        self.printed.set(true);
+        let mut out = BufWriter::new(io::stdout().lock());
+        let written = if self.json {
+            writeln!(out, "{object}")
+        } else {
+            write!(out, "{text}")
+        };
+        match written.and_then(|()| out.flush()) {
+            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+                Err(Failure::bad_input(format_args!("standard output: {error}")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub fn fail(&self, failure: &Failure) -> ExitCode {
+        // If these writes fail too, the status is all that is left to report with.
+        if !self.printed.get() {
+            let _ = self.print("", &json!({ "error": failure.message }));
+        }
+        let lines: Vec<String> = failure
+            .message
+            .lines()
+            .map(|line| printable(line, 2000))
+            .collect();
+        let _ = writeln!(io::stderr(), "error: {}", lines.join("\n"));
+        ExitCode::from(failure.status)
+    }
+}
+
+/// The fields that every result has; `plan` is `None` if there is no valid one.
+pub fn plan_fields(named: &NamedProblem, plan: Option<&VerifiedPlan>, seconds: f64) -> Value {
+    let problem = named.problem();
+    let mut fields = json!({
+        "arena_bytes": plan.map(VerifiedPlan::arena_bytes),
+        "lower_bound": problem.lower_bound(),
+        "optimal": plan.is_some_and(VerifiedPlan::is_optimal),
+        "seconds": seconds,
+        "buffers": problem.buffers().len(),
+        "peak_step": problem.peak_step(),
+    });
+    if let Some(plan) = plan.filter(|plan| plan.memory_bytes().len() > 1) {
+        let memories = named
+            .memory_names()
+            .iter()
+            .zip(problem.memories())
+            .zip(plan.memory_bytes());
+        fields["memories"] = memories.map(|((name, memory), bytes)| json!({ "name": name, "capacity": memory.capacity, "bytes": bytes })).collect();
+    }
+    fields
+}
+
+/// What reports call a file.
+pub fn title(path: &Path) -> String {
+    path.file_name()
+        .unwrap_or(path.as_os_str())
+        .to_string_lossy()
+        .into_owned()
+}
+
+/// The format to write a plan in. Ask before planning, so that a typo costs no search.
+pub fn plan_format(path: &Path) -> Result<Format, Failure> {
+    format_of(path)
+        .filter(|&format| format != Format::Snapshot)
+        .ok_or_else(|| {
+            Failure::usage(format_args!(
+                "{}: a plan is written as .csv or .json",
+                path.display()
+            ))
+        })
+}
+
+pub fn write_plan(path: &Path, named: &NamedProblem, plan: &VerifiedPlan) -> Result<(), Failure> {
+    let format = plan_format(path)?;
+    write_atomically(path, |out| format.write_plan(out, named, plan))
+        .map_err(|error| Failure::in_file(path, error))
+}
+
+#[derive(clap::Args)]
+pub struct ReportArgs {
+    /// Write an interactive page (.html) or a still picture (.svg); may be repeated
+    #[arg(long = "report", value_name = "OUT", value_parser = report_path)]
+    paths: Vec<PathBuf>,
+}
+
+fn report_path(text: &str) -> Result<PathBuf, &'static str> {
+    let known = ["html", "htm", "svg"]
+        .iter()
+        .any(|extension| has_extension(text.as_ref(), extension));
+    known
+        .then(|| text.into())
+        .ok_or("a report is written as .html or .svg")
+}
+
+impl ReportArgs {
+    pub fn wanted(&self) -> bool {
+        !self.paths.is_empty()
+    }
+
+    pub fn write(&self, report: &Report<'_>) -> Result<(), Failure> {
+        self.paths.iter().try_for_each(|path| {
+            let write = if has_extension(path, "svg") {
+                Report::write_svg
+            } else {
+                Report::write_html
+            };
+            write_atomically(path, |out| write(report, out))
+                .map_err(|error| Failure::in_file(path, error))
+        })
+    }
+}

@@ -1,0 +1,195 @@
+//! `tenpool plan`.
+
+use crate::input::InputArgs;
+use crate::output::{self, Console, ReportArgs};
+use crate::planning::{self, SearchArgs};
+use crate::{Failure, values};
+use serde_json::{Value, json};
+use std::path::{Path, PathBuf};
+use tenpool::formats::NamedProblem;
+use tenpool::planners::{
+    self, Auto, DoesNotFit, Effort, Memory, Options, Plan, PlanError, Planner, Problem,
+    VerifiedPlan,
+};
+use tenpool::report::{Report, Seconds};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The problem: .csv, .json or a PyTorch memory snapshot (.pickle)
+    #[arg(value_name = "INPUT", required_unless_present = "input")]
+    path: Option<PathBuf>,
+    /// The same as INPUT, as MiniMalloc spells it
+    #[arg(long, conflicts_with = "path")]
+    input: Option<PathBuf>,
+    /// Write the plan, in the format that the extension names
+    #[arg(long, short, value_name = "OUT")]
+    output: Option<PathBuf>,
+    /// The planner to use; `compare` lists them
+    #[arg(long, value_name = "NAME", default_value = "auto", value_parser = planning::planner_named)]
+    planner: &'static dyn Planner,
+    /// The most bytes the arena may have; planning stops once the plan fits
+    #[arg(long, value_name = "BYTES", value_parser = values::bytes)]
+    capacity: Option<u64>,
+    #[command(flatten)]
+    search: SearchArgs,
+    #[command(flatten)]
+    report: ReportArgs,
+    #[command(flatten)]
+    reading: InputArgs,
+    /// Accepted for MiniMalloc's sake; every plan is verified
+    #[arg(long = "validate", num_args = 0..=1, require_equals = true, value_name = "BOOL")]
+    _validate: Option<Option<String>>,
+}
+
+pub fn run(args: &Args, console: &Console) -> Result<(), Failure> {
+    let path = args
+        .path
+        .as_ref()
+        .or(args.input.as_ref())
+        .expect("clap requires one of them");
+    args.output
+        .as_deref()
+        .map(output::plan_format)
+        .transpose()?;
+    let named = args.reading.read_problem(path)?;
+    let (plan, seconds) = args.solve(path, &named, console)?;
+    if let Some(out) = &args.output {
+        output::write_plan(out, &named, &plan)?;
+    }
+    args.show(path, &named, &plan, seconds, console)
+}
+
+impl Args {
+    /// Returns the plan and the planner's seconds, or reports why there is no plan.
+    fn solve(
+        &self,
+        path: &Path,
+        named: &NamedProblem,
+        console: &Console,
+    ) -> Result<(VerifiedPlan, f64), Failure> {
+        let options = self.search.options().with_capacity(self.capacity);
+        match planning::run(named.problem(), self.planner, options) {
+            (Ok(plan), seconds) => Ok((plan, seconds)),
+            (Err(PlanError::DoesNotFit(misfit)), seconds) => {
+                self.show_misfit(path, named, &misfit, seconds, console)?;
+                Err(Failure::does_not_fit(format_args!(
+                    "{}: {misfit}",
+                    path.display()
+                )))
+            }
+            (Err(error), _) => Err(Failure::in_file(path, describe(&error, named))),
+        }
+    }
+
+    fn show(
+        &self,
+        path: &Path,
+        named: &NamedProblem,
+        plan: &VerifiedPlan,
+        seconds: f64,
+        console: &Console,
+    ) -> Result<(), Failure> {
+        let title = output::title(path);
+        let report = Report::of_plan(&title, named, plan).with_capacity(self.capacity);
+        self.publish(
+            report,
+            output::plan_fields(named, Some(plan), seconds),
+            seconds,
+            console,
+        )
+    }
+
+    fn show_misfit(
+        &self,
+        path: &Path,
+        named: &NamedProblem,
+        misfit: &DoesNotFit,
+        seconds: f64,
+        console: &Console,
+    ) -> Result<(), Failure> {
+        let attempt = self
+            .report
+            .wanted()
+            .then(|| oversized_plan(named.problem()))
+            .flatten();
+        let title = output::title(path);
+        let mut fields = output::plan_fields(named, None, seconds);
+        fields["does_not_fit"] = json!({
+            "proved": misfit.proved,
+            "capacity": misfit.capacity,
+            "missing_bytes": misfit.missing_bytes,
+            "step": misfit.step,
+            "memory": misfit.memory.map(|memory| &named.memory_names()[memory]),
+            "buffers": Vec::from_iter(misfit.buffers.iter().map(|&buffer| named.name(buffer))),
+        });
+        self.publish(
+            Report::of_misfit(&title, named, misfit, attempt.as_ref()),
+            fields,
+            seconds,
+            console,
+        )
+    }
+
+    fn publish(
+        &self,
+        report: Report<'_>,
+        mut fields: Value,
+        seconds: f64,
+        console: &Console,
+    ) -> Result<(), Failure> {
+        // Files stay the same from run to run, so only the terminal gets the time.
+        self.report.write(&report)?;
+        let (planner, interrupted) = (self.planner.name(), planning::interrupted());
+        fields["planner"] = planner.into();
+        fields["interrupted"] = interrupted.into();
+        fields["notes"] = report.remarks().into();
+        let ending = if interrupted {
+            ", stopped by Ctrl-C"
+        } else {
+            ""
+        };
+        console.print(
+            report.with_fact(
+                "time",
+                Seconds(seconds),
+                format_args!("planner {planner}{ending}"),
+            ),
+            &fields,
+        )
+    }
+}
+
+/// A planner's error, with buffers by name.
+pub fn describe(error: &PlanError, named: &NamedProblem) -> String {
+    match *error {
+        PlanError::FixedOverlap {
+            first,
+            second,
+            step,
+        } => format!(
+            "the fixed offsets of `{}` and `{}` overlap at step {step}; --unpin frees them",
+            named.name(first).escape_debug(),
+            named.name(second).escape_debug()
+        ),
+        _ => error.to_string(),
+    }
+}
+
+/// A plan to draw when none fits: it overflows the last memory, or failing that any.
+fn oversized_plan(problem: &Problem) -> Option<Plan> {
+    let count = problem.memories().len();
+    [count - 1, 0].into_iter().find_map(|kept| {
+        let mut memories = problem.memories()[..kept].to_vec();
+        memories.resize(count, Memory::UNLIMITED);
+        let mut relaxed = Problem::builder(problem.buffers().iter().cloned()).memories(memories);
+        if let Some(steps) = problem.steps() {
+            relaxed = relaxed.steps(steps.clone());
+        }
+        let options = Options::default().with_effort(Effort::Fast);
+        Some(
+            planners::plan(&relaxed.build().ok()?, &Auto, &options)
+                .ok()?
+                .into_plan(),
+        )
+    })
+}
