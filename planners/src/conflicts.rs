@@ -2,6 +2,7 @@
 
 use crate::heuristics::layout::{Layout, align, sections};
 use crate::heuristics::occupancy::{Occupancy, Patch};
+use crate::search::gcd;
 use crate::streams::Streams;
 use crate::{Buffer, Problem};
 use alloc::{vec, vec::Vec};
@@ -59,6 +60,17 @@ impl<'a> Conflicts<'a> {
     /// Whether other buffers may use this one's bytes within its lifetime.
     pub fn has_gaps(&self, index: usize) -> bool {
         self.streams.is_none() && !self.buffer(index).gaps().is_empty()
+    }
+
+    /// Whether keeping the whole buffer over its [`span`](Self::span) may be more than it needs.
+    pub fn is_looser_than_span(&self, index: usize) -> bool {
+        self.has_gaps(index) || self.span(index).1 > self.buffer(index).upper()
+    }
+
+    /// False if a step graph is so large that some of the sharing it allows is not seen. A search
+    /// then proves nothing.
+    pub fn is_exact(&self) -> bool {
+        self.streams.as_ref().is_none_or(Streams::is_exact)
     }
 
     /// `members` as solid blocks, and each block's position in `members`. Sizes are rounded up to
@@ -246,8 +258,4 @@ pub(crate) fn order_by<K: Ord>(members: &[usize], key: impl Fn(usize) -> K) -> V
     let mut order: Vec<u32> = (0..members.len() as u32).collect();
     order.sort_by_cached_key(|&member| key(members[member as usize]));
     order
-}
-
-fn gcd(a: u64, b: u64) -> u64 {
-    if b == 0 || a == b { a } else { gcd(b, a % b) }
 }

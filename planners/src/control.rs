@@ -7,6 +7,7 @@ use core::sync::atomic::Ordering;
 #[derive(Clone, Copy)]
 pub(crate) struct Control<'a> {
     options: &'a Options,
+    one_thread: bool,
     #[cfg(feature = "std")]
     started: std::time::Instant,
 }
@@ -16,6 +17,7 @@ impl<'a> Control<'a> {
     pub fn new(options: &'a Options) -> Self {
         Self {
             options,
+            one_thread: false,
             #[cfg(feature = "std")]
             started: std::time::Instant::now(),
         }
@@ -51,15 +53,22 @@ impl<'a> Control<'a> {
         }
     }
 
+    /// For work that is already on a thread of its own.
+    pub fn on_one_thread(self) -> Self {
+        Self {
+            one_thread: true,
+            ..self
+        }
+    }
+
     /// At least one. Asking the system for its cores takes microseconds, so keep the answer.
     pub fn threads(&self) -> usize {
-        #[cfg(feature = "std")]
-        return match self.options.threads {
+        match self.options.threads {
+            _ if self.one_thread || cfg!(not(feature = "std")) => 1,
+            #[cfg(feature = "std")]
             0 => std::thread::available_parallelism().map_or(1, usize::from),
             threads => threads,
-        };
-        #[cfg(not(feature = "std"))]
-        1
+        }
     }
 }
 

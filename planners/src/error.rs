@@ -70,7 +70,7 @@ impl fmt::Display for DoesNotFit {
         if self.proved {
             write!(
                 f,
-                " (proved): {count} buffers at step {step} need at least {missing_bytes} more"
+                " (proved): {count} buffers at step {step} cannot fit together; at least {missing_bytes} more bytes are needed"
             )
         } else {
             write!(

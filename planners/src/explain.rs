@@ -1,7 +1,7 @@
 //! Reasons why buffers do not fit.
 
 use crate::{Buffer, DoesNotFit, Memory, Plan, PlanError, Problem, Violation, bound, violations};
-use alloc::vec::Vec;
+use alloc::{vec, vec::Vec};
 use core::cmp::Reverse;
 
 /// The bytes that `buffer` holds at `step`.
@@ -61,76 +61,143 @@ pub(crate) fn overfull(
     })
 }
 
-/// Why `plan`, whose memories add up to more than `capacity`, is too large.
-pub(crate) fn too_large(problem: &Problem, plan: &Plan, capacity: u64) -> DoesNotFit {
-    let all = 0..problem.buffers().len();
-    overfull(problem, all.clone(), capacity).unwrap_or_else(|| {
-        let top = |index: usize| match &problem.buffers()[index] {
-            buffer if buffer.is_empty() => 0,
-            buffer => plan.offsets()[index] + buffer.size(),
-        };
-        let mut tops = alloc::vec![0; problem.memories().len()];
-        for index in all.clone() {
-            tops[plan.memory(index)] = top(index).max(tops[plan.memory(index)]);
+/// Proof that a buffer cannot fit in `capacity` even alone, if so.
+pub(crate) fn check_alone(
+    problem: &Problem,
+    index: usize,
+    capacity: u64,
+) -> Result<(), DoesNotFit> {
+    let buffer = &problem.buffers()[index];
+    match (buffer.offset().unwrap_or(0) + buffer.size()).saturating_sub(capacity) {
+        0 => Ok(()),
+        missing_bytes => {
+            let (step, buffers) = (buffer.lower(), vec![index]);
+            Err(DoesNotFit {
+                proved: true,
+                capacity,
+                missing_bytes,
+                step,
+                buffers,
+                memory: None,
+            })
         }
-        let highest = all
-            .clone()
-            .max_by_key(|&index| (top(index), Reverse(index)));
-        let step = highest.map_or(0, |index| problem.buffers()[index].lower());
+    }
+}
+
+/// The first step at which `members` hold the most bytes.
+pub(crate) fn tightest_step(problem: &Problem, members: &[usize]) -> Option<i64> {
+    let buffers = members.iter().map(|&index| &problem.buffers()[index]);
+    Some(bound::peak(buffers, problem.steps().is_none())?.step)
+}
+
+/// Describes `offsets`, the best found for the non-empty `members`, which end above `capacity`.
+pub(crate) fn unproved(
+    problem: &Problem,
+    members: &[usize],
+    offsets: &[u64],
+    capacity: u64,
+) -> DoesNotFit {
+    let placed = members
+        .iter()
+        .zip(offsets)
+        .map(|(&index, offset)| (offset, &problem.buffers()[index]));
+    let highest = placed
+        .map(|(offset, buffer)| (offset + buffer.size(), buffer.lower()))
+        .max();
+    let (top, step) = highest.unwrap_or_default();
+    let buffers = largest_at(problem, members.iter().copied(), step, capacity);
+    DoesNotFit {
+        proved: false,
+        capacity,
+        missing_bytes: top.saturating_sub(capacity),
+        step,
+        buffers,
+        memory: None,
+    }
+}
+
+/// The bytes that a valid plan needs in all memories.
+pub(crate) fn arena(problem: &Problem, plan: &Plan) -> u64 {
+    let mut tops = vec![0; problem.memories().len()];
+    for (index, buffer) in problem
+        .buffers()
+        .iter()
+        .enumerate()
+        .filter(|entry| !entry.1.is_empty())
+    {
+        let top = &mut tops[plan.memory(index)];
+        *top = (plan.offsets()[index] + buffer.size()).max(*top);
+    }
+    tops.into_iter().fold(0, u64::saturating_add)
+}
+
+/// Why a valid plan, whose memories add up to more than `capacity`, is too large.
+pub(crate) fn too_large(problem: &Problem, plan: &Plan, capacity: u64) -> DoesNotFit {
+    let occupants =
+        (0..problem.buffers().len()).filter(|&index| !problem.buffers()[index].is_empty());
+    overfull(problem, occupants.clone(), capacity).unwrap_or_else(|| {
+        let (members, offsets): (Vec<_>, Vec<_>) = occupants
+            .map(|index| (index, plan.offsets()[index]))
+            .unzip();
+        let missing_bytes = arena(problem, plan) - capacity;
         DoesNotFit {
-            proved: false,
-            capacity,
-            missing_bytes: tops.iter().sum::<u64>().saturating_sub(capacity),
-            step,
-            buffers: largest_at(problem, all, step, capacity),
-            memory: None,
+            missing_bytes,
+            ..unproved(problem, &members, &offsets, capacity)
         }
     })
 }
 
-/// Fails if two buffers that must be in the same memory are fixed over each other.
-pub(crate) fn check_fixed(problem: &Problem) -> Result<(), PlanError> {
-    let memory = |buffer: &Buffer| {
-        buffer
-            .memory()
-            .or((problem.memories().len() == 1).then_some(0))
+/// Two fixed buffers that collide, and a step, if each of `members` is in the memory given.
+pub(crate) fn fixed_overlap(
+    problem: &Problem,
+    members: impl Iterator<Item = (usize, usize)>,
+) -> Option<(usize, usize, i64)> {
+    let fixed = |(index, memory): (usize, usize)| {
+        Some((index, (problem.buffers()[index].offset()?, memory)))
     };
-    let settled =
-        |(index, buffer): (usize, &Buffer)| Some((index, (buffer.offset()?, memory(buffer)?)));
-    let (indices, (offsets, memories)): (Vec<_>, (Vec<_>, Vec<_>)) = problem
-        .buffers()
-        .iter()
-        .enumerate()
-        .filter_map(settled)
-        .unzip();
+    let (indices, (offsets, memories)): (Vec<_>, (Vec<_>, Vec<_>)) =
+        members.filter_map(fixed).unzip();
     if indices.len() < 2 {
-        return Ok(());
+        return None;
     }
-    let mut fixed = Problem::builder(
-        indices
-            .iter()
-            .map(|&index| problem.buffers()[index].clone()),
-    )
-    .memories(problem.memories().iter().map(|_| Memory::UNLIMITED));
+    let buffers = indices
+        .iter()
+        .map(|&index| problem.buffers()[index].clone().with_memory(None));
+    let mut alone =
+        Problem::builder(buffers).memories(problem.memories().iter().map(|_| Memory::UNLIMITED));
     if let Some(steps) = problem.steps() {
-        fixed = fixed.steps(steps.clone());
+        alone = alone.steps(steps.clone());
     }
-    let plan = Plan::new(offsets).with_memories(memories);
-    match fixed
-        .build()
-        .ok()
-        .and_then(|fixed| violations(&fixed, &plan, 1).pop())
+    match violations(
+        &alone.build().ok()?,
+        &Plan::new(offsets).with_memories(memories),
+        1,
+    )
+    .pop()?
     {
-        Some(Violation::Overlap {
+        Violation::Overlap {
             first,
             second,
             step,
             ..
-        }) => Err(PlanError::FixedOverlap {
-            first: indices[first],
-            second: indices[second],
+        } => Some((indices[first], indices[second], step)),
+        _ => None,
+    }
+}
+
+/// Fails if two buffers that must be in the same memory are fixed over each other.
+pub(crate) fn check_fixed(problem: &Problem) -> Result<(), PlanError> {
+    let only = (problem.memories().len() == 1).then_some(0);
+    let settled = |(index, buffer): (usize, &Buffer)| Some((index, buffer.memory().or(only)?));
+    match fixed_overlap(
+        problem,
+        problem.buffers().iter().enumerate().filter_map(settled),
+    ) {
+        Some((first, second, step)) => Err(PlanError::FixedOverlap {
+            first,
+            second,
             step,
         }),
-        _ => Ok(()),
+        None => Ok(()),
     }
 }

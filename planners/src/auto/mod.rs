@@ -1,30 +1,33 @@
 //! The default planner.
+//!
+//! `single` packs one memory: heuristics on solid blocks (`solid`), work on the peaks of large
+//! problems (`peaks`), then the exact search. `memories` first chooses each buffer's memory.
 
+mod exact;
+mod memories;
+mod peaks;
 mod single;
 mod solid;
 
 use crate::conflicts::Conflicts;
 use crate::control::Control;
-use crate::{Constraint, Options, Plan, PlanError, Planner, Problem, explain};
-use single::Single;
+use crate::search::{Best, Budget, WORK_PER_SECOND};
+use crate::{Constraint, DoesNotFit, Effort, Options, Plan, PlanError, Planner, Problem, explain};
+use alloc::vec::Vec;
+use core::cmp::Reverse;
+use single::Request;
 
-/// The default planner: a portfolio of heuristics, then a search. It honours every constraint.
+/// What `Effort::Normal` may spend after the heuristics, over all threads.
+const NORMAL_WORK: u64 = 3 * WORK_PER_SECOND;
+/// What may be spent on making a proof's set of buffers small.
+const CULPRIT_WORK: u64 = WORK_PER_SECOND / 2;
+/// Below this many buffers, the search ends before threads could help.
+const LEAST_FOR_THREADS: usize = 12;
+
+/// The default planner: a portfolio of heuristics, then a search. It honours every constraint,
+/// stops as soon as it meets the lower bound, and gives the same plan on any number of threads.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Auto;
-
-/// What one call shares.
-struct Run<'a> {
-    conflicts: Conflicts<'a>,
-    /// The number of buffers that are not empty.
-    occupants: usize,
-    control: Control<'a>,
-}
-
-impl Run<'_> {
-    fn report(&self, height: u64, bound: u64) {
-        self.control.report(height, bound);
-    }
-}
 
 impl Planner for Auto {
     fn name(&self) -> &str {
@@ -32,36 +35,178 @@ impl Planner for Auto {
     }
 
     fn plan(&self, problem: &Problem, options: &Options) -> Result<Plan, PlanError> {
-        if problem.has(Constraint::Memories) {
-            return Err(PlanError::Unsupported {
-                planner: "auto".into(),
-                constraint: Constraint::Memories,
-            });
-        }
+        let control = Control::new(options);
         explain::check_fixed(problem)?;
-        let (control, conflicts) = (Control::new(options), Conflicts::new(problem));
-        let (members, mut offsets) = (conflicts.occupants(), conflicts.blank_offsets());
+        let conflicts = Conflicts::new(problem);
         let run = Run {
+            occupants: conflicts.occupants(),
             conflicts,
-            occupants: members.len(),
             control,
         };
-        let solution = Single::solve(&run, &members, options.capacity.unwrap_or(0));
-        members
-            .iter()
-            .zip(solution.offsets)
-            .for_each(|(&index, offset)| offsets[index] = offset);
-        let plan = Plan::new(offsets).with_optimal(solution.height <= solution.bound);
-        match options
+        let work = match (options.effort, options.time_limit) {
+            (Effort::Fast, _) => 0,
+            (_, Some(limit)) if control.is_timed() => {
+                (limit.as_secs_f64().min(1e9) * WORK_PER_SECOND as f64) as u64
+            }
+            _ => NORMAL_WORK,
+        };
+        if let Some(capacity) = options
             .capacity
-            .into_iter()
-            .chain(problem.memories()[0].capacity)
-            .min()
+            .filter(|&capacity| capacity < problem.lower_bound())
         {
-            Some(capacity) if solution.height > capacity => {
+            explain::overfull(problem, run.occupants.iter().copied(), capacity)
+                .map_or(Ok(()), Err)?;
+        }
+        if !problem.has(Constraint::Memories) {
+            return Ok(one_memory(&run, options.capacity, work)?);
+        }
+        let plan = memories::solve(&run, work)?;
+        match options.capacity {
+            Some(capacity) if explain::arena(problem, &plan) > capacity => {
                 Err(explain::too_large(problem, &plan, capacity).into())
             }
             _ => Ok(plan),
         }
+    }
+}
+
+/// `wanted` is a capacity to stop at; the memory's own is only a limit.
+fn one_memory(run: &Run, wanted: Option<u64>, work: u64) -> Result<Plan, DoesNotFit> {
+    let (problem, members) = (run.conflicts.problem, run.occupants.as_slice());
+    let capacity = wanted
+        .into_iter()
+        .chain(problem.memories()[0].capacity)
+        .min()
+        .unwrap_or(u64::MAX);
+    if capacity < problem.lower_bound() {
+        explain::overfull(problem, members.iter().copied(), capacity).map_or(Ok(()), Err)?;
+    }
+    let enough = wanted.map_or(0, |_| capacity);
+    let mut best = single::solve(
+        run,
+        Request {
+            members,
+            enough,
+            work,
+            start: None,
+        },
+    );
+    if wanted.is_none() && (best.bound..best.height).contains(&capacity) {
+        best = single::solve(
+            run,
+            Request {
+                members,
+                enough: capacity,
+                work,
+                start: Some(best.offsets),
+            },
+        );
+    }
+    if best.bound > capacity {
+        let buffers = match members
+            .iter()
+            .find(|&&index| explain::check_alone(problem, index, capacity).is_err())
+        {
+            Some(&alone) => alloc::vec![alone],
+            None => run.culprits(|members, budget| {
+                exact::cannot_fit(&run.conflicts, members, capacity, budget)
+            }),
+        };
+        let step = explain::tightest_step(problem, &buffers)
+            .unwrap_or(problem.buffers()[buffers[0]].lower());
+        let missing_bytes = best.bound - capacity;
+        return Err(DoesNotFit {
+            proved: true,
+            capacity,
+            missing_bytes,
+            step,
+            buffers,
+            memory: None,
+        });
+    }
+    if best.height > capacity {
+        return Err(explain::unproved(problem, members, &best.offsets, capacity));
+    }
+    let mut offsets = run.conflicts.blank_offsets();
+    members
+        .iter()
+        .zip(best.offsets)
+        .for_each(|(&index, offset)| offsets[index] = offset);
+    Ok(Plan::new(offsets).with_optimal(best.height <= best.bound))
+}
+
+/// What one call shares.
+struct Run<'a> {
+    conflicts: Conflicts<'a>,
+    /// The buffers that are not empty.
+    occupants: Vec<usize>,
+    control: Control<'a>,
+}
+
+impl Run<'_> {
+    fn has_one_memory(&self) -> bool {
+        !self.conflicts.problem.has(Constraint::Memories)
+    }
+
+    /// Whether the last stage of packing a memory may run until the time is up.
+    fn is_open_ended(&self) -> bool {
+        self.control.is_timed() && self.has_one_memory()
+    }
+
+    /// One memory's height says little about a plan for several.
+    fn report(&self, best: &Best) {
+        if self.has_one_memory() {
+            self.control.report(best.height, best.bound);
+        }
+    }
+
+    /// The result of `search`, and how much of `work` it spent.
+    fn with_budget<T>(&self, work: u64, search: impl FnOnce(&mut Budget) -> T) -> (T, u64) {
+        let threads = if self.occupants.len() < LEAST_FOR_THREADS {
+            1
+        } else {
+            self.control.threads()
+        };
+        let mut budget = Budget {
+            work,
+            threads,
+            stop: &|| self.control.stopped(),
+        };
+        (search(&mut budget), work - budget.work)
+    }
+
+    /// Given that the occupants cannot fit, drops ever smaller runs of them for as long as
+    /// `cannot_fit` still proves that of the rest. Those far from the peak go first.
+    fn culprits(&self, cannot_fit: impl Fn(&[usize], &mut Budget) -> bool) -> Vec<usize> {
+        let peak = self.conflicts.problem.peak_step().unwrap_or(0);
+        let mut kept = self.occupants.clone();
+        kept.sort_by_key(|&index| {
+            let buffer = self.conflicts.buffer(index);
+            (
+                Reverse(
+                    peak.clamp(buffer.lower(), buffer.upper() - 1)
+                        .abs_diff(peak),
+                ),
+                buffer.size(),
+            )
+        });
+        let (mut length, mut work) = (kept.len(), CULPRIT_WORK);
+        while length > 1 {
+            length = length.div_ceil(2);
+            let mut start = 0;
+            while start < kept.len() && work > 0 && !self.control.stopped() {
+                let rest = [&kept[..start], &kept[kept.len().min(start + length)..]].concat();
+                let (proved, spent) =
+                    self.with_budget(CULPRIT_WORK / 16, |budget| cannot_fit(&rest, budget));
+                work = work.saturating_sub(spent + 100 * rest.len() as u64);
+                if proved && !rest.is_empty() {
+                    kept = rest;
+                } else {
+                    start += length;
+                }
+            }
+        }
+        kept.sort_unstable();
+        kept
     }
 }

@@ -1,69 +1,106 @@
 //! The smallest arena for some buffers in one memory.
 
-use super::{Run, solid::Solid};
+use super::{Run, exact, solid::Solid};
 use crate::conflicts::{Space, order_by};
 use crate::heuristics::{layout::Layout, portfolio};
+use crate::search::{self, Best, WORK_PER_SECOND};
 use crate::{Buffer, MAX_TOTAL_BYTES, bound};
 use alloc::vec::Vec;
 use core::cmp::Reverse;
 
-/// Up to this many buffers, even `Effort::Fast` tries every heuristic.
-const MOST_FOR_EVERY_PASS: usize = 10_000;
+/// Up to this many buffers, the search always gets its whole budget.
+const MOST_TINY: usize = 24;
+/// Up to this many, the search comes straight after the main heuristics if they leave a wide gap.
+const MOST_SMALL: usize = 1_000;
+/// Up to this many, every heuristic is tried at any effort, and the search gets most of the work.
+const MOST_MEDIUM: usize = 5_000;
+/// The work spent on a gap that is only padding.
+const PADDING_WORK: u64 = WORK_PER_SECOND / 200;
 
-/// An offset for each member.
-pub(super) struct Solution {
-    pub offsets: Vec<u64>,
-    pub height: u64,
-    /// No solution is lower.
-    pub bound: u64,
+/// What to solve, and how hard to try.
+pub(super) struct Request<'a> {
+    pub members: &'a [usize],
+    /// Stop at this height, even if it is above the bound; zero if there is none.
+    pub enough: u64,
+    /// Zero for heuristics only.
+    pub work: u64,
+    /// Valid offsets to start from.
+    pub start: Option<Vec<u64>>,
 }
 
-/// One memory's buffers, and the best solution so far.
-pub(super) struct Single<'a> {
+/// An offset for each member, as low as could be found.
+pub(super) fn solve(run: &Run, request: Request) -> Best {
+    let Request {
+        members,
+        enough,
+        work,
+        start,
+    } = request;
+    let conflicts = &run.conflicts;
+    let mut single = Single {
+        run,
+        members,
+        enough: enough.min(MAX_TOTAL_BYTES),
+        fixed: members
+            .iter()
+            .any(|&index| conflicts.buffer(index).offset().is_some()),
+        loose: members
+            .iter()
+            .any(|&index| conflicts.is_looser_than_span(index)),
+        best: Best {
+            offsets: Vec::new(),
+            height: u64::MAX,
+            bound: lower_bound(run, members),
+        },
+    };
+    if let Some(offsets) = start {
+        single.offer(offsets);
+    }
+    single.try_hints();
+    if !single.is_done() {
+        single.improve(work);
+    }
+    single.best
+}
+
+struct Single<'a> {
     run: &'a Run<'a>,
     members: &'a [usize],
-    /// Stop at this height, even if it is above the bound.
     enough: u64,
-    best: Solution,
+    /// Whether any member has a fixed offset.
+    fixed: bool,
+    /// Whether gaps or concurrent steps allow more than solid blocks do.
+    loose: bool,
+    best: Best,
+}
+
+/// The members as solid blocks, with no fixed offsets.
+struct Hull {
+    layout: Layout,
+    rows: Vec<u32>,
 }
 
 impl<'a> Single<'a> {
-    pub fn solve(run: &'a Run<'a>, members: &'a [usize], enough: u64) -> Solution {
-        let bound = lower_bound(run, members);
-        let best = Solution {
-            offsets: Vec::new(),
-            height: u64::MAX,
-            bound,
-        };
-        let mut single = Self {
-            run,
-            members,
-            enough: enough.min(MAX_TOTAL_BYTES),
-            best,
-        };
-        single.try_hints();
-        if !single.is_done() {
-            single.try_heuristics();
-        }
-        single.best
-    }
-
     fn buffers(&self) -> impl Iterator<Item = &'a Buffer> {
         self.members
             .iter()
             .map(|&index| self.run.conflicts.buffer(index))
     }
 
+    fn goal(&self) -> u64 {
+        self.enough.max(self.best.bound)
+    }
+
     fn is_done(&self) -> bool {
-        let Solution { height, bound, .. } = self.best;
-        height <= self.enough.max(bound) || (height < u64::MAX && self.run.control.stopped())
+        self.best.height <= self.goal()
+            || (self.best.height < u64::MAX && self.run.control.stopped())
     }
 
     fn offer(&mut self, offsets: Vec<u64>) {
         let height = self.run.conflicts.height(self.members, &offsets);
         if height < self.best.height {
             (self.best.offsets, self.best.height) = (offsets, height);
-            self.run.report(height, self.best.bound);
+            self.run.report(&self.best);
         }
     }
 
@@ -73,9 +110,24 @@ impl<'a> Single<'a> {
         }
     }
 
+    /// Offers offsets for the hull. Where the members differ from it, they are also placed again
+    /// from its bottom up.
+    fn offer_hull(&mut self, hull: &Hull, offsets: &[u64]) {
+        if !self.fixed {
+            self.offer(Layout::by_row(&hull.rows, offsets));
+        }
+        if self.fixed || self.loose {
+            self.offer_lowest_fit(|| {
+                let mut blocks: Vec<usize> = (0..offsets.len()).collect();
+                blocks.sort_by_key(|&block| offsets[block]);
+                blocks.iter().map(|&block| hull.rows[block]).collect()
+            });
+        }
+    }
+
     /// Keeps the hints that are free, and then tries only their order.
     fn try_hints(&mut self) {
-        if self.buffers().all(|buffer| buffer.hint().is_none()) {
+        if self.is_done() || self.buffers().all(|buffer| buffer.hint().is_none()) {
             return;
         }
         let (conflicts, members) = (&self.run.conflicts, self.members);
@@ -88,50 +140,124 @@ impl<'a> Single<'a> {
         self.offer_lowest_fit(|| order);
     }
 
-    fn try_heuristics(&mut self) {
-        let (conflicts, members) = (&self.run.conflicts, self.members);
-        let (layout, rows) = conflicts.layout(members);
-        let mut solid = Solid::new(&layout, self.enough.max(self.best.bound), self.run.control);
-        if members.len() <= MOST_FOR_EVERY_PASS {
-            solid.try_passes(portfolio::EXTRA);
-        }
-        self.offer_solid(&solid, &rows);
-        let gaps = members.iter().any(|&index| conflicts.has_gaps(index));
-        if gaps || conflicts.streams.is_some() || self.has_fixed() {
+    fn improve(&mut self, mut work: u64) {
+        let (layout, rows) = self.run.conflicts.layout(self.members);
+        let (hull, count) = (Hull { layout, rows }, self.members.len());
+        let mut solid = Solid::new(&hull.layout, self.goal(), self.run.control);
+        self.offer_hull(&hull, &solid.offsets());
+        if self.fixed || self.loose {
             for priority in portfolio::CONSTRAINED {
+                let row = |block: u32| hull.rows[block as usize];
                 self.offer_lowest_fit(|| {
-                    priority
-                        .order(&layout)
-                        .iter()
-                        .map(|&block| rows[block as usize])
-                        .collect()
+                    priority.order(&hull.layout).into_iter().map(row).collect()
                 });
             }
         }
-    }
-
-    fn has_fixed(&self) -> bool {
-        self.buffers().any(|buffer| buffer.offset().is_some())
-    }
-
-    /// Offers a packing that ignores fixed offsets, gaps and the finer order of concurrent steps.
-    /// Where there are any, the buffers are placed again from its bottom up.
-    fn offer_solid(&mut self, solid: &Solid, rows: &[u32]) {
-        let (conflicts, members) = (&self.run.conflicts, self.members);
-        let offsets = Layout::by_row(rows, &solid.offsets());
-        let fixed = self.has_fixed();
-        if !fixed {
-            self.offer(offsets.clone());
+        if self.is_done() {
+            return;
         }
-        if fixed
-            || conflicts.streams.is_some()
-            || members.iter().any(|&index| conflicts.has_gaps(index))
+        let plain = !self.fixed && !self.loose;
+        let tight =
+            count <= MOST_SMALL && self.best.height - self.best.bound > self.best.bound / 20;
+        if work > 0 && plain && tight && !self.is_padding(&hull) {
+            self.search(core::mem::take(&mut work), true);
+        }
+        if !self.is_done() && (work > 0 || count <= MOST_MEDIUM) {
+            solid.try_passes(portfolio::EXTRA);
+            self.offer_hull(&hull, &solid.offsets());
+        }
+        if work == 0 || self.is_done() {
+            return;
+        }
+        if count > MOST_TINY && !self.fixed && !self.is_padding(&hull) {
+            work -= self.solve_peaks(&hull, &mut solid, work);
+        }
+        if self.loose && !self.fixed && !self.is_done() && (MOST_TINY..MOST_MEDIUM).contains(&count)
         {
-            self.offer_lowest_fit(|| {
-                let mut order: Vec<u32> = (0..members.len() as u32).collect();
-                order.sort_by_key(|&member| offsets[member as usize]);
-                order
-            });
+            work -= self.search_hull(&hull, solid, work / 3);
+        }
+        if self.is_padding(&hull) {
+            self.search(work.min(PADDING_WORK), false);
+        } else {
+            self.search(work, true);
+        }
+    }
+
+    /// Whether all that is left above the bound is a little padding for alignment. The bound does
+    /// not count padding, so a search would spend its budget to save a few bytes.
+    fn is_padding(&self, hull: &Hull) -> bool {
+        if self.members.len() <= MOST_TINY || self.enough > 0 || self.run.control.is_timed() {
+            return false;
+        }
+        let widest = self.buffers().map(Buffer::alignment).max().unwrap_or(1);
+        let unavoidable = if self.loose {
+            self.best.bound
+        } else {
+            hull.layout.peak().max(self.best.bound)
+        };
+        let padding = (widest - 1)
+            .saturating_mul(self.members.len() as u64)
+            .min(unavoidable / 20_000);
+        self.best.height <= unavoidable + padding
+    }
+
+    /// Returns how much of `work` it spent.
+    fn solve_peaks(&mut self, hull: &Hull, solid: &mut Solid, work: u64) -> u64 {
+        let share = match self.members.len() {
+            ..=MOST_SMALL => work.min(WORK_PER_SECOND / 20),
+            ..=MOST_MEDIUM => (work / 3).min(WORK_PER_SECOND),
+            _ if self.run.control.is_timed() => work,
+            _ => work / 6 * 5,
+        };
+        let unlimited = self.members.len() > MOST_MEDIUM && self.run.is_open_ended();
+        let mut left = if unlimited { u64::MAX } else { share };
+        while !self.is_done() && !self.is_padding(hull) && solid.lower(&mut left) {
+            self.offer_hull(hull, &solid.offsets());
+        }
+        if !self.loose && self.buffers().all(|buffer| buffer.alignment() == 1) {
+            self.best.bound = self.best.bound.max(solid.bound);
+        }
+        share.saturating_sub(left)
+    }
+
+    /// Solid blocks are searched much faster than gaps and streams. Returns the work spent.
+    fn search_hull(&mut self, hull: &Hull, solid: Solid, work: u64) -> u64 {
+        let offsets = solid.offsets();
+        let start = Best {
+            height: hull.layout.height(&offsets),
+            offsets,
+            bound: solid.bound,
+        };
+        let (found, spent) = self.run.with_budget(work, |budget| {
+            exact::minimize_layout(&hull.layout, start, self.goal(), budget)
+        });
+        self.offer_hull(hull, &found.offsets);
+        spent
+    }
+
+    /// With a time limit, the `last` stage may use all the time that is left.
+    fn search(&mut self, work: u64, last: bool) {
+        if self.is_done() {
+            return;
+        }
+        let (run, enough) = (self.run, self.enough);
+        let start = Best {
+            offsets: core::mem::take(&mut self.best.offsets),
+            ..self.best
+        };
+        let bound = start.bound;
+        let work = if last && run.is_open_ended() {
+            u64::MAX
+        } else {
+            work
+        };
+        (self.best, _) = exact::with_task(&run.conflicts, self.members, |task| {
+            run.with_budget(work, |budget| {
+                search::minimize(task, start, enough, budget, &mut |best| run.report(best))
+            })
+        });
+        if !run.conflicts.is_exact() {
+            self.best.bound = bound;
         }
     }
 }
@@ -140,11 +266,10 @@ impl<'a> Single<'a> {
 fn lower_bound(run: &Run, members: &[usize]) -> u64 {
     let problem = run.conflicts.problem;
     let buffers = members.iter().map(|&index| run.conflicts.buffer(index));
-    let live = match members.len() == run.occupants {
-        true => problem.lower_bound(),
-        false => {
-            bound::peak(buffers.clone(), problem.steps().is_none()).map_or(0, |peak| peak.bytes)
-        }
+    let live = if members.len() == run.occupants.len() {
+        problem.lower_bound()
+    } else {
+        bound::peak(buffers.clone(), problem.steps().is_none()).map_or(0, |peak| peak.bytes)
     };
     buffers
         .map(|buffer| buffer.offset().unwrap_or(0) + buffer.size())

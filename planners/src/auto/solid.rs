@@ -1,72 +1,118 @@
 //! Places solid blocks, part by part.
 
-use crate::control::Control;
+use super::peaks::Trial;
+use crate::control::{self, Control};
 use crate::heuristics::layout::Layout;
 use crate::heuristics::parts::{self, Part};
 use crate::heuristics::portfolio::{self, Goal, Packing, Pass};
 use alloc::{vec, vec::Vec};
 
+struct Packed {
+    part: Part,
+    best: Packing,
+    /// How many trials it has had, and its height before the first.
+    trials: u64,
+    ceiling: u64,
+}
+
+impl Packed {
+    fn top(&self) -> u64 {
+        self.part.base + self.best.height
+    }
+}
+
 /// A layout split into parts, each with its best packing so far.
 pub(super) struct Solid<'a> {
     /// Right for the blocks that are in no part.
     offsets: Vec<u64>,
-    parts: Vec<(Part, Packing)>,
+    parts: Vec<Packed>,
     /// No part needs to end lower than this.
     enough: u64,
+    /// No packing of the layout is lower.
+    pub bound: u64,
     control: Control<'a>,
 }
 
 impl<'a> Solid<'a> {
     /// Runs the main heuristics.
     pub fn new(layout: &Layout, enough: u64, control: Control<'a>) -> Self {
-        let (mut offsets, enough) = (vec![0; layout.blocks.len()], enough.max(layout.peak()));
-        let pack = |part: Part| {
-            let goal = Goal {
-                height: enough - part.base,
-                control,
-            };
-            let packing = portfolio::best(&part.layout, portfolio::MAIN, None, &goal);
-            (part, packing)
+        let (mut offsets, bound) = (vec![0; layout.blocks.len()], layout.peak());
+        let enough = enough.max(bound);
+        let unpacked = |part| Packed {
+            part,
+            best: Packing::none(),
+            trials: 0,
+            ceiling: u64::MAX,
         };
         let parts = parts::split(layout, enough, &mut offsets)
             .into_iter()
-            .map(pack)
+            .map(unpacked)
             .collect();
-        Self {
+        let mut solid = Self {
             offsets,
             parts,
             enough,
+            bound,
             control,
-        }
+        };
+        solid.try_passes(portfolio::MAIN);
+        solid
     }
 
-    /// Whether every part is low enough.
-    pub fn is_done(&self) -> bool {
-        self.parts
-            .iter()
-            .all(|(part, packing)| part.base + packing.height <= self.enough)
-    }
-
-    /// Tries more heuristics on the parts that are too high.
+    /// Tries heuristics on the parts that are too high.
     pub fn try_passes(&mut self, passes: &[Pass]) {
-        for (part, packing) in &mut self.parts {
+        for Packed { part, best, .. } in &mut self.parts {
             let goal = Goal {
                 height: self.enough - part.base,
                 control: self.control,
             };
-            let incumbent = Packing {
-                offsets: core::mem::take(&mut packing.offsets),
-                ..*packing
-            };
-            *packing = portfolio::best(&part.layout, passes, Some(incumbent), &goal);
+            *best = portfolio::best(
+                &part.layout,
+                passes,
+                core::mem::replace(best, Packing::none()),
+                &goal,
+            );
         }
+    }
+
+    /// Works on the highest part until it is lower, and tells whether it is. Trials count in
+    /// order of their seeds, so that the number of threads changes nothing.
+    pub fn lower(&mut self, work: &mut u64) -> bool {
+        *work = work.saturating_sub(self.parts.len() as u64);
+        let Some(packed) = self.parts.iter_mut().max_by_key(|packed| packed.top()) else {
+            return false;
+        };
+        let (layout, base) = (&packed.part.layout, packed.part.base);
+        if packed.trials == 0 {
+            packed.ceiling = packed.best.height;
+        }
+        let goal = Goal {
+            height: self.enough - base,
+            control: self.control.on_one_thread(),
+        };
+        let threads = portfolio::threads_for(layout, self.control);
+        while *work > 0 && packed.top() > self.enough.max(self.bound) && !self.control.stopped() {
+            let (first, ceiling) = (packed.trials, packed.ceiling);
+            let trial = |at: usize| Trial::run(layout, &goal, ceiling, first + at as u64);
+            for trial in control::map(threads, threads, trial) {
+                (packed.trials, *work) = (packed.trials + 1, work.saturating_sub(trial.work));
+                self.bound = self.bound.max(base + trial.bound);
+                if packed.best.keep_lower(trial.best) {
+                    return true;
+                }
+                if *work == 0 || packed.top() <= self.bound {
+                    break;
+                }
+            }
+        }
+        false
     }
 
     /// Each block's offset.
     pub fn offsets(&self) -> Vec<u64> {
         let mut offsets = self.offsets.clone();
-        for (part, packing) in &self.parts {
-            for (&index, offset) in part.indices.iter().zip(&packing.offsets) {
+        for Packed { part, best, .. } in &self.parts {
+            for (&index, offset) in part.indices.iter().zip(&best.offsets) {
                 offsets[index as usize] = part.base + offset;
             }
         }

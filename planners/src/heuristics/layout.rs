@@ -117,6 +117,14 @@ impl Layout {
             .unwrap_or(0)
     }
 
+    /// The section of `block` with the most bytes live.
+    pub fn heaviest_in(&self, block: &Block) -> usize {
+        block
+            .span()
+            .max_by_key(|&section| self.loads[section])
+            .unwrap_or(0)
+    }
+
     pub fn height(&self, offsets: &[u64]) -> u64 {
         self.blocks
             .iter()

@@ -5,5 +5,6 @@ pub(crate) mod occupancy;
 pub(crate) mod parts;
 pub(crate) mod portfolio;
 pub(crate) mod priority;
+pub(crate) mod reweigh;
 pub(crate) mod skyline;
 pub(crate) mod waiting;

@@ -2,7 +2,7 @@
 //!
 //! A segment tree over sections holds merged ranges of bytes, so pairs of buffers are never listed.
 
-use super::layout::{Layout, align};
+use super::layout::{Block, Layout, align};
 use alloc::{vec, vec::Vec};
 use smallvec::SmallVec;
 
@@ -62,7 +62,7 @@ struct Cursor<'a> {
 pub(crate) struct Occupancy {
     nodes: Vec<Node>,
     /// Ranges looked at so far.
-    pub work: u64,
+    work: u64,
 }
 
 /// Visits the fewest nodes that cover a patch (with `true`), then each of their ancestors.
@@ -162,25 +162,42 @@ impl Occupancy {
     }
 }
 
-/// Puts each block in turn at the lowest offset that is free. Gives up as soon as one would end
-/// above `limit`, or `work` runs out.
-pub(crate) fn place(layout: &Layout, order: &[u32], limit: u64, work: u64) -> Option<Vec<u64>> {
+/// Lowest fit is quadratic on deeply nested lifetimes; it gives up past this work per block.
+const MOST_WORK_PER_BLOCK: u64 = 1_000;
+
+/// Keeps the `settled` blocks at their offsets, and puts each other block in turn at the lowest
+/// offset that is free. Gives up as soon as one would end above `limit`. Also returns the work done.
+pub(crate) fn place(
+    layout: &Layout,
+    settled: &[(usize, u64)],
+    order: &[u32],
+    limit: u64,
+) -> (Option<Vec<u64>>, u64) {
     let mut occupancy = Occupancy::new(layout.sections());
-    let mut offsets = vec![0; layout.blocks.len()];
-    for &index in order {
-        let block = &layout.blocks[index as usize];
-        let patch = [Patch {
+    let mut offsets = vec![u64::MAX; layout.blocks.len()];
+    let patch = |block: &Block| {
+        [Patch {
             lower: block.lower,
             upper: block.upper,
             from: 0,
             to: block.size,
-        }];
-        let offset = occupancy.lowest(&patch, block.alignment, 0);
-        if offset + block.size > limit || occupancy.work > work {
-            return None;
-        }
-        occupancy.occupy(&patch, offset);
-        offsets[index as usize] = offset;
+        }]
+    };
+    for &(index, offset) in settled {
+        occupancy.occupy(&patch(&layout.blocks[index]), offset);
+        offsets[index] = offset;
     }
-    Some(offsets)
+    for &index in order {
+        let (block, offset) = (&layout.blocks[index as usize], &mut offsets[index as usize]);
+        if *offset == u64::MAX {
+            *offset = occupancy.lowest(&patch(block), block.alignment, 0);
+            if *offset + block.size > limit
+                || occupancy.work > MOST_WORK_PER_BLOCK * order.len() as u64
+            {
+                return (None, occupancy.work);
+            }
+            occupancy.occupy(&patch(block), *offset);
+        }
+    }
+    (Some(offsets), occupancy.work)
 }

@@ -52,8 +52,6 @@ const LEAST_FOR_THREADS: usize = 2_000;
 const MOST_IN_FLIGHT: usize = 2_000_000;
 /// Above this many blocks, lowest fit takes too much time and memory.
 const MOST_FOR_LOWEST_FIT: usize = 300_000;
-/// Lowest fit is quadratic on deeply nested lifetimes; it gives up past this work per block.
-const LOWEST_FIT_WORK: u64 = 1_000;
 
 /// Offsets for a layout's blocks.
 #[derive(Clone, Debug)]
@@ -68,47 +66,64 @@ pub(crate) struct Goal<'a> {
     pub control: Control<'a>,
 }
 
-impl Goal<'_> {
-    pub fn threads_for(&self, layout: &Layout) -> usize {
-        match layout.blocks.len() {
-            ..LEAST_FOR_THREADS => 1,
-            blocks => self.control.threads().min(MOST_IN_FLIGHT / blocks).max(1),
+impl Packing {
+    pub fn new(layout: &Layout, offsets: Vec<u64>) -> Self {
+        Self {
+            height: layout.height(&offsets),
+            offsets,
         }
+    }
+
+    /// Higher than any real packing.
+    pub fn none() -> Self {
+        Self {
+            offsets: Vec::new(),
+            height: u64::MAX,
+        }
+    }
+
+    /// Becomes `other` if that is lower, and tells whether it was.
+    pub fn keep_lower(&mut self, other: Self) -> bool {
+        let lower = other.height < self.height;
+        if lower {
+            *self = other;
+        }
+        lower
+    }
+
+    /// The heaviest section under a topmost block.
+    pub fn tightest_section(&self, layout: &Layout) -> usize {
+        let mut placed = layout.blocks.iter().zip(&self.offsets);
+        let topmost = placed.find(|(block, offset)| *offset + block.size == self.height);
+        topmost.map_or(0, |(block, _)| layout.heaviest_in(block))
     }
 }
 
-/// The first of `incumbent` and the `passes` to meet the goal, or else the first of the lowest.
-/// That is the same on any number of threads. Without an incumbent, a skyline must come first.
-pub(crate) fn best(
-    layout: &Layout,
-    passes: &[Pass],
-    incumbent: Option<Packing>,
-    goal: &Goal,
-) -> Packing {
-    let mut best = incumbent.unwrap_or(Packing {
-        offsets: Vec::new(),
-        height: u64::MAX,
-    });
+/// How many passes over `layout` to run at once.
+pub(crate) fn threads_for(layout: &Layout, control: Control) -> usize {
+    match layout.blocks.len() {
+        ..LEAST_FOR_THREADS => 1,
+        blocks => control.threads().min(MOST_IN_FLIGHT / blocks).max(1),
+    }
+}
+
+/// The first of `best` and the `passes` to meet the goal, or else the first of the lowest. That is
+/// the same on any number of threads. A skyline always gives a packing; lowest fit may give up.
+pub(crate) fn best(layout: &Layout, passes: &[Pass], mut best: Packing, goal: &Goal) -> Packing {
     let done = |best: &Packing| {
         best.height < u64::MAX && (best.height <= goal.height || goal.control.stopped())
     };
     if done(&best) {
         return best;
     }
-    let (lifetimes, threads, blocks) = (
+    let (lifetimes, threads) = (
         Lifetimes::new(&layout.blocks),
-        goal.threads_for(layout),
-        layout.blocks.len(),
+        threads_for(layout, goal.control),
     );
     let run = |pass: Pass, limit: u64| match pass {
         Skyline(priority) => skyline::place(layout, &lifetimes, &priority.order(layout), limit),
-        LowestFit(_) if blocks > MOST_FOR_LOWEST_FIT => None,
-        LowestFit(priority) => occupancy::place(
-            layout,
-            &priority.order(layout),
-            limit,
-            LOWEST_FIT_WORK * blocks as u64,
-        ),
+        LowestFit(_) if layout.blocks.len() > MOST_FOR_LOWEST_FIT => None,
+        LowestFit(priority) => occupancy::place(layout, &[], &priority.order(layout), limit).0,
     };
     for wave in passes.chunks(threads) {
         let limit = best.height - 1;
@@ -116,9 +131,8 @@ pub(crate) fn best(
             .into_iter()
             .flatten()
         {
-            let height = layout.height(&offsets);
-            if height < best.height && !done(&best) {
-                best = Packing { offsets, height };
+            if best.height > goal.height || best.height == u64::MAX {
+                best.keep_lower(Packing::new(layout, offsets));
             }
         }
         if done(&best) {

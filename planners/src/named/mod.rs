@@ -4,7 +4,7 @@ mod stack;
 
 use crate::conflicts::{Conflicts, Space, order_by};
 use crate::heuristics::layout::{Layout, align};
-use crate::heuristics::portfolio::{self, Goal};
+use crate::heuristics::portfolio::{self, Goal, Packing};
 use crate::{Constraint, Options, Plan, PlanError, Planner, Problem, control::Control, explain};
 use alloc::vec::Vec;
 use core::cmp::Reverse;
@@ -141,6 +141,6 @@ fn skyline(conflicts: &Conflicts, members: &[usize], options: &Options) -> Vec<u
     };
     Layout::by_row(
         &rows,
-        &portfolio::best(&layout, portfolio::SKYLINES, None, &goal).offsets,
+        &portfolio::best(&layout, portfolio::SKYLINES, Packing::none(), &goal).offsets,
     )
 }

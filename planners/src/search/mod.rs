@@ -19,4 +19,5 @@ mod valleys;
 pub(crate) use assign::{Assignment, Choice, assign};
 pub(crate) use budget::{Budget, WORK_PER_SECOND};
 pub(crate) use ladder::{fit, minimize};
+pub(crate) use numbers::{Random, gcd};
 pub(crate) use task::{Best, Fit, Item, Piece, Task};

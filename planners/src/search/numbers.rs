@@ -1,6 +1,6 @@
 //! Arithmetic that the engines share.
 
-pub(super) fn gcd(mut a: u64, mut b: u64) -> u64 {
+pub(crate) fn gcd(mut a: u64, mut b: u64) -> u64 {
     while b != 0 {
         (a, b) = (b, a % b);
     }
@@ -19,7 +19,7 @@ pub(super) fn luby(index: u64) -> u64 {
 
 /// SplitMix64. Seeds are constants, so runs repeat.
 #[derive(Clone)]
-pub(super) struct Random(pub u64);
+pub(crate) struct Random(pub u64);
 
 impl Random {
     pub fn next(&mut self) -> u64 {
