@@ -8,6 +8,7 @@ use super::output::{
 };
 
 /// The storages of a layout, scratch aside, and where each block lies in them.
+#[derive(Clone)]
 pub(super) struct Storages {
     pub list: Vec<Storage>,
     homes: Vec<(usize, u64)>,
@@ -89,6 +90,8 @@ pub(super) fn emit(
         seconds: transfer_seconds + entries.iter().map(seconds).sum::<f64>(),
         added_seconds: transfer_seconds + repeats.map(seconds).sum::<f64>(),
         refusals: refusals(model, layout),
+        waits: model.options.concurrent.then(|| waits(model, layout)),
+        look_ahead: model.options.look_ahead,
         final_places: final_places(model, layout, &storages),
         alignment: model.options.alignment,
         entries,
@@ -163,6 +166,35 @@ fn refusals(model: &Model, layout: &Layout) -> Vec<Refusal> {
         }
     }
     refusals
+}
+
+fn waits(model: &Model, layout: &Layout) -> Vec<(usize, usize)> {
+    let mut writers = vec![None; layout.instances.len()];
+    let mut readers = vec![Vec::new(); layout.instances.len()];
+    let mut waits = Vec::new();
+    for (entry, &step) in layout.sequence.iter().enumerate() {
+        let (reads, updates) = layout
+            .operands(entry)
+            .split_at(model.graph.steps[step].reads.len());
+        for &instance in reads {
+            waits.extend(writers[instance].map(|writer| (writer, entry)));
+            readers[instance].push(entry);
+        }
+        for &instance in updates {
+            let earlier = readers[instance]
+                .drain(..)
+                .chain(writers[instance].replace(entry));
+            waits.extend(
+                earlier
+                    .filter(|&other| other != entry)
+                    .map(|other| (other, entry)),
+            );
+        }
+        writers[layout.first_result[entry]..][..model.results[step].len()].fill(Some(entry));
+    }
+    waits.sort_unstable();
+    waits.dedup();
+    waits
 }
 
 fn final_places(model: &Model, layout: &Layout, storages: &Storages) -> Vec<Option<Place>> {

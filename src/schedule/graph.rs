@@ -166,7 +166,7 @@ impl Graph {
         Self::default()
     }
 
-    /// Adds a value.
+    /// Adds a value. A temporary that no step writes is ignored.
     pub fn value(&mut self, bytes: u64, kind: ValueKind) -> Result<ValueId, GraphError> {
         if let ValueKind::Streamed { load_seconds } = kind {
             check_seconds(load_seconds)?;
@@ -236,6 +236,11 @@ impl Graph {
     /// The value that owns the bytes of `value`.
     pub(super) fn root(&self, value: ValueId) -> &Value {
         &self.values[self.values[value.0].root]
+    }
+
+    pub(super) fn unwritten_output(&self) -> Option<ValueId> {
+        let mut ids = (0..self.values.len()).map(ValueId);
+        ids.find(|&id| self.root(id).kind == ValueKind::Output && self.root(id).writer.is_none())
     }
 
     fn get(&self, value: ValueId) -> Result<&Value, GraphError> {

@@ -35,10 +35,14 @@ pub(super) struct Model<'a> {
     pub readers: Lists,
     /// By step: the size of its results and scratch.
     pub demand: Vec<u64>,
+    /// By step: the size of the results that outlast it.
+    pub kept: Vec<u64>,
     /// By step: its in-place requests, largest first.
     pub offers: Vec<SmallVec<[Offer; 1]>>,
     /// The size of all state and streamed values.
     pub persistent_bytes: u64,
+    /// Whether there are concatenations whose parts may be produced in the result.
+    pub nests: bool,
     /// An edge leads from a step to each that must come after it.
     dependencies: DiGraph<(), (), usize>,
 }
@@ -81,10 +85,15 @@ impl<'a> Model<'a> {
             readers: Lists::group(bytes.len(), &readers),
             bytes,
             demand,
+            kept: Vec::new(),
             offers: Vec::new(),
+            nests: options.alias && graph.steps.iter().any(|step| step.concatenation),
             persistent_bytes,
             dependencies: DiGraph::default(),
         };
+        model.kept = (0..model.steps())
+            .map(|step| model.kept_bytes(step))
+            .collect();
         model.dependencies = model.find_dependencies();
         model.offers = (0..model.steps())
             .map(|step| model.find_offers(step))
@@ -106,6 +115,38 @@ impl<'a> Model<'a> {
 
     pub fn is_temporary(&self, value: usize) -> bool {
         matches!(self.kind(value), ValueKind::Temporary)
+    }
+
+    pub fn temporary_inputs(&self, step: usize) -> impl Iterator<Item = usize> + '_ {
+        self.inputs[step]
+            .iter()
+            .copied()
+            .filter(|&value| self.is_temporary(value))
+    }
+
+    /// The step that writes a value that is both computed and used.
+    pub fn writer(&self, value: usize) -> usize {
+        self.graph.values[value]
+            .writer
+            .expect("a graph refuses a read that has no writer")
+    }
+
+    /// A peak that no schedule without swapping can go below.
+    pub fn least_peak(&self) -> u64 {
+        let operands = |step: usize| {
+            let inputs: u64 = self
+                .temporary_inputs(step)
+                .map(|value| self.bytes[value])
+                .sum();
+            let nested = self.nests && self.graph.steps[step].concatenation;
+            self.demand[step]
+                + if nested {
+                    0
+                } else {
+                    inputs - self.saving(step, |_| true)
+                }
+        };
+        self.persistent_bytes + (0..self.steps()).map(operands).max().unwrap_or(0)
     }
 
     pub fn seconds(&self, step: usize) -> f64 {
@@ -134,6 +175,16 @@ impl<'a> Model<'a> {
             .iter()
             .find(|offer| offer.obstacle.is_none() && is_last_reader(offer.value));
         granted.map_or(0, |offer| self.bytes[offer.value])
+    }
+
+    fn kept_bytes(&self, step: usize) -> u64 {
+        let is_kept =
+            |&&value: &&usize| !self.is_temporary(value) || !self.readers[value].is_empty();
+        self.results[step]
+            .iter()
+            .filter(is_kept)
+            .map(|&value| self.bytes[value])
+            .sum()
     }
 
     fn find_dependencies(&self) -> DiGraph<(), (), usize> {

@@ -74,6 +74,12 @@ impl Options {
         if !self.alignment.is_power_of_two() || self.alignment > MAX_ALIGNMENT {
             return bad("alignment", "a power of two, at most 2^24");
         }
+        if self.swap && self.concurrent {
+            return bad(
+                "swap",
+                "off when steps are concurrent, since idle spans need one order",
+            );
+        }
         Ok(())
     }
 }

@@ -165,6 +165,10 @@ pub struct Schedule {
     pub added_seconds: f64,
     /// Every in-place request that was not granted, by entry.
     pub refusals: Vec<Refusal>,
+    /// For a [concurrent](super::Options::concurrent) schedule, the pairs of entries in which the
+    /// first must finish before the second starts.
+    pub waits: Option<Vec<(usize, usize)>>,
+    pub(super) look_ahead: usize,
     pub(super) final_places: Vec<Option<Place>>,
     pub(super) alignment: u64,
 }
