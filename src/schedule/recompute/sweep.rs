@@ -107,6 +107,7 @@ impl<'a> Timeline<'a> {
             timeline: self,
             request,
             now: 0,
+            running: 0,
             held: model.persistent_bytes,
             values: vec![Tracked::default(); model.values()],
             debts: Debts::new(model),
@@ -154,6 +155,8 @@ struct Sweep<'a> {
     timeline: &'a Timeline<'a>,
     request: Request<'a>,
     now: usize,
+    /// The step that room is being made for.
+    running: usize,
     held: u64,
     values: Vec<Tracked>,
     debts: Debts<'a>,
@@ -199,13 +202,12 @@ impl Sweep<'_> {
                 .temporary_inputs(step)
                 .for_each(|value| self.values[value].reads_done += 1);
         }
-        let demand =
-            model.demand[step] - model.saving(step, |value| self.next_use(value).is_none());
-        while self.held + demand > self.request.target && self.drop_cheapest() {}
+        self.running = step;
+        while self.level() > self.request.target && self.drop_cheapest() {}
         // A concatenation may turn out to need no room of its own.
         let excused =
             self.request.best_effort || (model.nests && model.graph.steps[step].concatenation);
-        let too_large = self.held + demand > self.request.target && !excused;
+        let too_large = self.level() > self.request.target && !excused;
         let too_long = self.sequence.len() > MAX_ENTRIES_PER_STEP * model.steps();
         if too_large || too_long || self.seconds > self.request.max_seconds {
             return None;
@@ -223,6 +225,14 @@ impl Sweep<'_> {
             }
         }
         Some(())
+    }
+
+    /// A drop can raise this, by holding an input that the running step would have overwritten.
+    fn level(&self) -> u64 {
+        let saved = self
+            .model
+            .saving(self.running, |value| self.next_use(value).is_none());
+        self.held + self.model.demand[self.running] - saved
     }
 
     fn release(&mut self, value: usize) {
@@ -308,7 +318,8 @@ impl Sweep<'_> {
             for input in model.temporary_inputs(step) {
                 let writer = model.writer(input);
                 if !self.values[input].resident {
-                    if !self.debts.is_owed(writer) && !self.revived.contains(&writer) {
+                    let coming = writer == self.running || self.debts.is_owed(writer);
+                    if !coming && !self.revived.contains(&writer) {
                         self.revived.push(writer);
                     }
                     if self.revived.len() > MAX_REVIVED {
