@@ -5,10 +5,14 @@
 //! is lowered to other operators needs none of its own.
 
 mod accumulate;
+pub(crate) mod conv;
+pub(crate) mod dense;
 mod fault;
 mod flow;
 mod fold;
 mod kernel;
+pub(crate) mod matmul;
+mod pooling;
 mod registry;
 mod site;
 pub(crate) mod view;

@@ -5,6 +5,9 @@ use crate::graph::{Attribute, DEFAULT_OPSET};
 
 /// Each family's definitions.
 const FAMILIES: &[&[Definition]] = &[
+    super::conv::DEFINITIONS,
+    super::matmul::DEFINITIONS,
+    super::pooling::DEFINITIONS,
     super::view::DEFINITIONS, //
 ];
 
