@@ -1,0 +1,90 @@
+//! Elements of any type as `i64` or `f64`, a block at a time, so that the less common element
+//! types share one copy of each kernel.
+
+use bytemuck::Pod;
+use rten_simd::f16;
+
+use crate::tensor::ElementType;
+
+/// The elements in a block on the stack.
+pub(crate) const WIDE_BLOCK: usize = 256;
+
+pub(crate) trait Wide: Copy + Default + PartialOrd {
+    /// Fills `block` from element `first` of `bytes` on.
+    fn read(element: ElementType, bytes: &[u8], first: usize, block: &mut [Self]);
+
+    /// Stores `block` from element `first` of `bytes` on. Integers wrap; floats saturate at the
+    /// integer types' bounds.
+    fn write(element: ElementType, bytes: &mut [u8], first: usize, block: &[Self]);
+
+    fn at(element: ElementType, bytes: &[u8], index: usize) -> Self {
+        let mut one = [Self::default()];
+        Self::read(element, bytes, index, &mut one);
+        one[0]
+    }
+}
+
+fn read<T: Pod, W>(bytes: &[u8], first: usize, block: &mut [W], widen: impl Fn(T) -> W) {
+    let elements = bytes[first * size_of::<T>()..].chunks_exact(size_of::<T>());
+    for (wide, element) in block.iter_mut().zip(elements) {
+        *wide = widen(bytemuck::pod_read_unaligned(element));
+    }
+}
+
+fn write<T: Pod, W: Copy>(bytes: &mut [u8], first: usize, block: &[W], narrow: impl Fn(W) -> T) {
+    let elements = bytes[first * size_of::<T>()..].chunks_exact_mut(size_of::<T>());
+    for (element, &wide) in elements.zip(block) {
+        element.copy_from_slice(bytemuck::bytes_of(&narrow(wide)));
+    }
+}
+
+/// Rounds to the nearest bfloat16, ties to even.
+fn to_bfloat(value: f32) -> u16 {
+    let bits = value.to_bits();
+    if value.is_nan() {
+        return (bits >> 16) as u16 | 0x40;
+    }
+    ((bits + 0x7fff + (bits >> 16 & 1)) >> 16) as u16
+}
+
+macro_rules! wide {
+    ($wide:ty; $same:ident; $($variant:ident $ty:ty),*) => {
+        impl Wide for $wide {
+            fn read(element: ElementType, bytes: &[u8], first: usize, block: &mut [Self]) {
+                match element {
+                    $(ElementType::$variant => read(bytes, first, block, |x: $ty| x as Self),)*
+                    ElementType::$same => read(bytes, first, block, |x: Self| x),
+                    ElementType::F16 => {
+                        read(bytes, first, block, |x| f16::from_bits(x).to_f32() as Self);
+                    }
+                    ElementType::BF16 => {
+                        read(bytes, first, block, |x: u16| f32::from_bits(u32::from(x) << 16) as Self);
+                    }
+                    // Quantised types are refused before they get here.
+                    _ => read(bytes, first, block, |x: u8| Self::from(x != 0)),
+                }
+            }
+
+            fn write(element: ElementType, bytes: &mut [u8], first: usize, block: &[Self]) {
+                match element {
+                    $(ElementType::$variant => write(bytes, first, block, |x| x as $ty),)*
+                    ElementType::$same => write(bytes, first, block, |x| x),
+                    ElementType::F16 => {
+                        write(bytes, first, block, |x| f16::from_f32(x as f32).to_bits());
+                    }
+                    ElementType::BF16 => write(bytes, first, block, |x| to_bfloat(x as f32)),
+                    _ => write(bytes, first, block, |x| u8::from(x != Self::default())),
+                }
+            }
+        }
+    };
+}
+
+wide!(i64; I64; F32 f32, F64 f64, I8 i8, I16 i16, I32 i32, U8 u8, U16 u16, U32 u32, U64 u64);
+wide!(f64; F64; F32 f32, I64 i64, I8 i8, I16 i16, I32 i32, U8 u8, U16 u16, U32 u32, U64 u64);
+
+/// Whether `i64` holds every value of `element`, and it is a number.
+pub(crate) fn is_integer(element: ElementType) -> bool {
+    use ElementType::{I8, I16, I32, I64, U8, U16, U32};
+    matches!(element, I8 | I16 | I32 | I64 | U8 | U16 | U32)
+}

@@ -1,0 +1,106 @@
+//! Softmax and its logarithm.
+
+use rten_simd::SimdOp;
+use smallvec::smallvec;
+
+use super::Accepts::Any;
+use super::elementwise::Function;
+use super::movement::transpose;
+use super::registry::{define, one};
+use super::sweep::{BLOCK, each_row, load, overwrites, part, total, zip};
+use super::{Backward, Definition, Flow, Gradients, Io, Op, Result, Site, Value, check};
+use crate::graph::Dims;
+use crate::tensor::ElementType::F32;
+
+pub(super) const DEFINITIONS: &[Definition] = &[
+    define("Softmax", 1, &[Any("axis")], |f, s| one(lower(f, s, false))),
+    define("LogSoftmax", 1, &[Any("axis")], |f, s| one(lower(f, s, true))),
+];
+
+fn lower(flow: &mut Flow, site: &Site<'_>, logarithm: bool) -> Result<Value> {
+    let x = check::float(flow, site, 0)?;
+    // Before operator set 13, a row is all the axes from `axis` on.
+    let flattens = site.opset < 13;
+    let axis = check::axis_of(flow, site, x, if flattens { 1 } else { -1 })?;
+    let mut order: Dims = (0..flow.dims(x).len()).collect();
+    let first_axis = if flattens { axis } else { order.len() - 1 };
+    order.swap(axis, first_axis);
+    let x = transpose(flow, x, &order)?;
+    let dims = flow.dims(x);
+    let op = Softmax {
+        logarithm,
+        first_axis,
+        length: dims[first_axis..].iter().product(),
+    };
+    let y = flow.add(op, &[x], F32, &dims)?;
+    transpose(flow, y, &order)
+}
+
+/// Over rows that span the axes from `first_axis` on.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Softmax {
+    pub(crate) logarithm: bool,
+    pub(crate) first_axis: usize,
+    pub(crate) length: usize,
+}
+
+impl Op for Softmax {
+    fn name(&self) -> &str {
+        if self.logarithm { "LogSoftmax" } else { "Softmax" }
+    }
+
+    fn run(&self, io: &mut Io<'_, '_>) -> Result<()> {
+        let input = io.input(0)?;
+        each_row(io.output(0)?, self.length, 4, &|index, row| {
+            load(row, input, index * self.length);
+            if self.logarithm {
+                rten_vecmath::LogSoftmax::new_mut(row).dispatch();
+            } else {
+                rten_vecmath::Softmax::new_mut(row).dispatch();
+            }
+        });
+        Ok(())
+    }
+
+    overwrites!(0);
+
+    fn carried_axis(&self, _: usize, axis: usize) -> Option<usize> {
+        (axis < self.first_axis).then_some(axis)
+    }
+
+    fn gradient(&self, flow: &mut Flow, at: &Backward<'_>) -> Result<Gradients> {
+        let (seed, op) = (at.seed()?, SoftmaxGradient(*self));
+        Ok(smallvec![Some(flow.add(op, &[seed, at.outputs[0]], F32, &flow.dims(seed))?)])
+    }
+}
+
+/// From the seed and the forward output.
+#[derive(Debug)]
+struct SoftmaxGradient(Softmax);
+
+impl Op for SoftmaxGradient {
+    fn name(&self) -> &str {
+        "SoftmaxGradient"
+    }
+
+    fn run(&self, io: &mut Io<'_, '_>) -> Result<()> {
+        let (seed, outputs, length) = (io.input(0)?, io.input(1)?, self.0.length);
+        each_row(io.output(0)?, length, 2, &|index, row| {
+            load(row, seed, index * length);
+            let y = part(outputs, index * length, length);
+            if !self.0.logarithm {
+                let dot = total(row, y, |seed, y| seed * y);
+                return zip(row, &[], y, move |seed, y| y * (seed - dot));
+            }
+            let sum = total(row, row, |seed, _| seed);
+            for (row, y) in row.chunks_mut(BLOCK).zip(y.chunks(BLOCK)) {
+                let shares = &mut [0.0; BLOCK][..y.len()];
+                Function::Exp.apply(shares, y);
+                zip(row, &[], shares, move |seed, share| seed - share * sum);
+            }
+        });
+        Ok(())
+    }
+
+    overwrites!(0);
+}
