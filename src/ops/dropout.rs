@@ -46,7 +46,15 @@ fn lower(flow: &mut Flow, site: &Site<'_>) -> Result<Values> {
         }
     }
     if let Some(mask) = outputs.get_mut(1) {
-        *mask = cast(flow, *mask, if site.opset < 10 { flow.element(x) } else { Bool })?;
+        *mask = cast(
+            flow,
+            *mask,
+            if site.opset < 10 {
+                flow.element(x)
+            } else {
+                Bool
+            },
+        )?;
     }
     Ok(outputs)
 }
@@ -82,7 +90,12 @@ impl Op for Dropout {
     }
 
     fn run(&self, io: &mut Io<'_, '_>) -> Result<()> {
-        let (input, Self { threshold, scale, .. }) = (io.input::<f32>(0)?, *self);
+        let (
+            input,
+            Self {
+                threshold, scale, ..
+            },
+        ) = (io.input::<f32>(0)?, *self);
         let key = mix(mix(self.key, io.round.step), io.round.part as u64);
         each_row(io.output(0)?, BLOCK, 2, &|block, output| {
             load(output, input, block * BLOCK);
@@ -91,7 +104,11 @@ impl Op for Dropout {
                 #[inline(always)]
                 move || {
                     for (at, x) in output.iter_mut().enumerate() {
-                        *x *= if draw(key, at as u32) < threshold { 0.0 } else { scale };
+                        *x *= if draw(key, at as u32) < threshold {
+                            0.0
+                        } else {
+                            scale
+                        };
                     }
                 },
             );
@@ -111,6 +128,11 @@ impl Op for Dropout {
 
     fn gradient(&self, flow: &mut Flow, at: &Backward<'_>) -> Result<Gradients> {
         let seed = at.seed()?;
-        Ok(smallvec![Some(flow.add(*self, &[seed], F32, &flow.dims(seed))?)])
+        Ok(smallvec![Some(flow.add(
+            *self,
+            &[seed],
+            F32,
+            &flow.dims(seed)
+        )?)])
     }
 }

@@ -171,6 +171,13 @@ impl Flow {
         self.untrained.push(value);
     }
 
+    /// Keeps training from changing `value` if it is itself a weight: an operator's setting.
+    pub(crate) fn exclude_if_weight(&mut self, value: Value) {
+        if matches!(self.source(value), Source::Weight(..)) {
+            self.exclude_from_training(value);
+        }
+    }
+
     /// Has each training step replace the running statistic `weight` with `next`.
     pub(crate) fn track_statistic(&mut self, weight: Value, next: Value) {
         self.exclude_from_training(weight);

@@ -14,7 +14,13 @@ pub(super) const DEFINITIONS: &[Definition] = &[
     define(
         "Constant",
         0,
-        &[Any("value"), Any("value_float"), Any("value_floats"), Any("value_int"), Any("value_ints")],
+        &[
+            Any("value"),
+            Any("value_float"),
+            Any("value_floats"),
+            Any("value_int"),
+            Any("value_ints"),
+        ],
         |flow, site| one(constant(flow, site)),
     ),
     define("ConstantOfShape", 1, &[Any("value")], |flow, site| {
@@ -35,7 +41,11 @@ pub(super) const DEFINITIONS: &[Definition] = &[
             None => 0,
         };
         let upper = check::flag(site, "upper", true)?;
-        let rule = if upper { Rule::GreaterOrEqual } else { Rule::LessOrEqual };
+        let rule = if upper {
+            Rule::GreaterOrEqual
+        } else {
+            Rule::LessOrEqual
+        };
         let kept = band(flow, &flow.dims(x), rule, diagonal)?;
         one(where_true(flow, kept, x))
     }),
@@ -75,7 +85,9 @@ fn range(flow: &mut Flow, site: &Site<'_>) -> Result<Value> {
     let [start, limit, delta] = inputs.map(|input| flow.parameter(input, "range"));
     let constants = [start?, limit?, delta?];
     if constants.iter().any(|c| c.tensor_type().elements() != 1) {
-        return Err(invalid!("its start, limit and delta must each be one number"));
+        return Err(invalid!(
+            "its start, limit and delta must each be one number"
+        ));
     }
     let bytes = constants.each_ref().map(|c| c.bytes().unwrap_or_default());
     let count = match element {
@@ -104,7 +116,15 @@ fn range(flow: &mut Flow, site: &Site<'_>) -> Result<Value> {
 
 /// `first`, `first + 1` and so on, along the one axis of `dims` that may be longer than one.
 pub(super) fn count(flow: &mut Flow, first: i64, dims: &[usize]) -> Result<Value> {
-    flow.add(Count { element: I64, first }, &[], I64, dims)
+    flow.add(
+        Count {
+            element: I64,
+            first,
+        },
+        &[],
+        I64,
+        dims,
+    )
 }
 
 /// Whether `rule` holds between each column and its row plus `diagonal`, over the last two axes.
@@ -112,7 +132,11 @@ fn band(flow: &mut Flow, dims: &[usize], rule: Rule, diagonal: i64) -> Result<Va
     let &[.., rows, columns] = dims else {
         return Err(invalid!("its input has shape {dims:?}, with no matrix"));
     };
-    let rows = count(flow, diagonal.clamp(-(rows as i64), columns as i64), &[rows, 1])?;
+    let rows = count(
+        flow,
+        diagonal.clamp(-(rows as i64), columns as i64),
+        &[rows, 1],
+    )?;
     let columns = count(flow, 0, &[columns])?;
     combine(flow, rule, columns, rows)
 }
@@ -120,7 +144,10 @@ fn band(flow: &mut Flow, dims: &[usize], rule: Rule, diagonal: i64) -> Result<Va
 fn one_hot(flow: &mut Flow, site: &Site<'_>) -> Result<Value> {
     let indices = cast(flow, site.input(0)?, I64)?;
     let depth = cast(flow, site.input(1)?, I64)?;
-    let depth = check::single(&check::lengths(&flow.integers(depth, "depth")?, "depth")?, "depth")?;
+    let depth = check::single(
+        &check::lengths(&flow.integers(depth, "depth")?, "depth")?,
+        "depth",
+    )?;
     let mut dims = flow.dims(indices);
     let axis = check::axis(site.int("axis")?.unwrap_or(-1), dims.len() + 1)?;
     let mut along = Dims::from_elem(1, dims.len());
@@ -138,7 +165,10 @@ fn one_hot(flow: &mut Flow, site: &Site<'_>) -> Result<Value> {
     }
     flow.exclude_if_weight(site.input(2)?);
     let values = reshape(flow, site.input(2)?, &[2])?;
-    let (off, on) = (slice_axis(flow, values, 0, 0..1)?, slice_axis(flow, values, 0, 1..2)?);
+    let (off, on) = (
+        slice_axis(flow, values, 0, 0..1)?,
+        slice_axis(flow, values, 0, 1..2)?,
+    );
     select(flow, hot, on, off)
 }
 
@@ -155,7 +185,11 @@ impl Op for Count {
 
     fn run(&self, io: &mut Io<'_, '_>) -> Result<()> {
         let width = self.element.bits() as usize / 8;
-        for (index, output) in io.output::<u8>(0)?.chunks_mut(WIDE_BLOCK * width).enumerate() {
+        for (index, output) in io
+            .output::<u8>(0)?
+            .chunks_mut(WIDE_BLOCK * width)
+            .enumerate()
+        {
             let first = self.first + (index * WIDE_BLOCK) as i64;
             let block: [i64; WIDE_BLOCK] = std::array::from_fn(|at| first + at as i64);
             i64::write(self.element, output, 0, &block);

@@ -5,17 +5,30 @@
 //! is lowered to other operators needs none of its own.
 
 mod accumulate;
+pub(crate) mod cast;
+mod check;
 pub(crate) mod conv;
 pub(crate) mod dense;
+mod dropout;
+pub(crate) mod elementwise;
 mod fault;
 mod flow;
 mod fold;
+mod gather;
+mod generate;
 mod kernel;
 pub(crate) mod matmul;
+pub(crate) mod movement;
+pub(crate) mod norm;
 mod pooling;
+pub(crate) mod reduce;
 mod registry;
+mod shape;
 mod site;
+pub(crate) mod softmax;
+mod sweep;
 pub(crate) mod view;
+mod walk;
 
 pub(crate) use fault::{Fault, Result, invalid, unsupported};
 pub(crate) use flow::{Flow, Source, Step, Value, Values};

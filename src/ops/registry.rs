@@ -3,12 +3,21 @@
 use super::{Flow, Result, Site, Value, Values, unsupported};
 use crate::graph::{Attribute, DEFAULT_OPSET};
 
-/// Each family's definitions.
-const FAMILIES: &[&[Definition]] = &[
-    super::conv::DEFINITIONS,
-    super::matmul::DEFINITIONS,
-    super::pooling::DEFINITIONS,
-    super::view::DEFINITIONS, //
+/// Each family's definitions, a list for each of its modules.
+const FAMILIES: &[&[&[Definition]]] = &[
+    &[super::cast::DEFINITIONS],
+    &[super::conv::DEFINITIONS],
+    &[super::dropout::DEFINITIONS],
+    super::elementwise::DEFINITIONS,
+    super::gather::DEFINITIONS,
+    &[super::generate::DEFINITIONS],
+    &[super::matmul::DEFINITIONS],
+    super::movement::DEFINITIONS,
+    super::norm::DEFINITIONS,
+    &[super::pooling::DEFINITIONS],
+    super::reduce::DEFINITIONS,
+    &[super::shape::DEFINITIONS, super::view::DEFINITIONS],
+    &[super::softmax::DEFINITIONS],
 ];
 
 /// How one ONNX operator becomes steps.
@@ -20,6 +29,25 @@ pub(crate) struct Definition {
     pub(crate) attributes: &'static [Accepts],
     /// Checks types and shapes, and gives the outputs. A node that uses more is refused.
     pub(crate) lower: fn(&mut Flow, &Site<'_>) -> Result<Values>,
+}
+
+pub(super) const fn define(
+    name: &'static str,
+    max_inputs: usize,
+    attributes: &'static [Accepts],
+    lower: fn(&mut Flow, &Site<'_>) -> Result<Values>,
+) -> Definition {
+    Definition {
+        name,
+        max_inputs,
+        attributes,
+        lower,
+    }
+}
+
+/// The outputs of an operator that has one.
+pub(super) fn one(output: Result<Value>) -> Result<Values> {
+    Ok(smallvec::smallvec![output?])
 }
 
 /// An attribute that a definition honours.
@@ -51,7 +79,7 @@ impl Definition {
 }
 
 pub(crate) fn find(name: &str) -> Option<&'static Definition> {
-    let mut definitions = FAMILIES.iter().copied().flatten();
+    let mut definitions = FAMILIES.iter().copied().flatten().copied().flatten();
     definitions.find(|definition| definition.name == name)
 }
 

@@ -19,7 +19,9 @@ pub(super) const DEFINITIONS: &[Definition] = &[
     define("Size", 1, &[], |flow, site| {
         one(flow.literal(&[], &[flow.ty(site.input(0)?).elements() as i64]))
     }),
-    define("Reshape", 2, &[Int("allowzero", &[0, 1])], |f, s| one(to_shape(f, s))),
+    define("Reshape", 2, &[Int("allowzero", &[0, 1])], |f, s| {
+        one(to_shape(f, s))
+    }),
     define("Flatten", 1, &[Any("axis")], |flow, site| {
         let x = site.input(0)?;
         let dims = flow.dims(x);

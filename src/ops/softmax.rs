@@ -14,7 +14,9 @@ use crate::tensor::ElementType::F32;
 
 pub(super) const DEFINITIONS: &[Definition] = &[
     define("Softmax", 1, &[Any("axis")], |f, s| one(lower(f, s, false))),
-    define("LogSoftmax", 1, &[Any("axis")], |f, s| one(lower(f, s, true))),
+    define("LogSoftmax", 1, &[Any("axis")], |f, s| {
+        one(lower(f, s, true))
+    }),
 ];
 
 fn lower(flow: &mut Flow, site: &Site<'_>, logarithm: bool) -> Result<Value> {
@@ -46,7 +48,11 @@ pub(crate) struct Softmax {
 
 impl Op for Softmax {
     fn name(&self) -> &str {
-        if self.logarithm { "LogSoftmax" } else { "Softmax" }
+        if self.logarithm {
+            "LogSoftmax"
+        } else {
+            "Softmax"
+        }
     }
 
     fn run(&self, io: &mut Io<'_, '_>) -> Result<()> {
@@ -70,7 +76,12 @@ impl Op for Softmax {
 
     fn gradient(&self, flow: &mut Flow, at: &Backward<'_>) -> Result<Gradients> {
         let (seed, op) = (at.seed()?, SoftmaxGradient(*self));
-        Ok(smallvec![Some(flow.add(op, &[seed, at.outputs[0]], F32, &flow.dims(seed))?)])
+        Ok(smallvec![Some(flow.add(
+            op,
+            &[seed, at.outputs[0]],
+            F32,
+            &flow.dims(seed)
+        )?)])
     }
 }
 

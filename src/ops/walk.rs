@@ -162,6 +162,12 @@ impl<const N: usize> Stretch<N> {
         })
     }
 
+    /// Whether every operand is stretched along `axis` of the result.
+    pub(super) fn repeats_along(&self, axis: usize) -> bool {
+        let mut operands = self.operands.iter();
+        operands.all(|operand| with_rank(operand, self.dims.len())[axis] == 1)
+    }
+
     pub(super) fn carried_axis(&self, input: usize, axis: usize) -> Option<usize> {
         let operand = self.operands.get(input)?;
         let carried = axis + self.dims.len() - operand.len();

@@ -18,10 +18,15 @@ const SATURATE: Accepts = Int("saturate", &[0, 1]);
 const ROUND_MODE: Accepts = Text("round_mode", &["up", "down", "nearest"]);
 
 pub(super) const DEFINITIONS: &[Definition] = &[
-    define("Cast", 1, &[Any("to"), SATURATE, ROUND_MODE], |flow, site| {
-        let to = element_type(check::required(site.int("to")?, "attribute to")?)?;
-        one(cast(flow, site.input(0)?, to))
-    }),
+    define(
+        "Cast",
+        1,
+        &[Any("to"), SATURATE, ROUND_MODE],
+        |flow, site| {
+            let to = element_type(check::required(site.int("to")?, "attribute to")?)?;
+            one(cast(flow, site.input(0)?, to))
+        },
+    ),
     define("CastLike", 2, &[SATURATE, ROUND_MODE], |flow, site| {
         one(cast(flow, site.input(0)?, flow.element(site.input(1)?)))
     }),

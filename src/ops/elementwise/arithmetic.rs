@@ -12,9 +12,15 @@ use crate::tensor::ElementType::F32;
 
 pub(super) const DEFINITIONS: &[Definition] = &[
     define("Add", 2, &[], |f, s| one(add(f, s.input(0)?, s.input(1)?))),
-    define("Sub", 2, &[], |f, s| one(subtract(f, s.input(0)?, s.input(1)?))),
-    define("Mul", 2, &[], |f, s| one(multiply(f, s.input(0)?, s.input(1)?))),
-    define("Div", 2, &[], |f, s| one(divide(f, s.input(0)?, s.input(1)?))),
+    define("Sub", 2, &[], |f, s| {
+        one(subtract(f, s.input(0)?, s.input(1)?))
+    }),
+    define("Mul", 2, &[], |f, s| {
+        one(multiply(f, s.input(0)?, s.input(1)?))
+    }),
+    define("Div", 2, &[], |f, s| {
+        one(divide(f, s.input(0)?, s.input(1)?))
+    }),
     define("Sum", usize::MAX, &[], |flow, site| one(sum(flow, site))),
     define("Mean", usize::MAX, &[], |flow, site| {
         check::float(flow, site, 0)?;

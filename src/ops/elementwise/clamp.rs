@@ -21,7 +21,9 @@ pub(super) const DEFINITIONS: &[Definition] = &[
         let zero = scalar(flow, flow.element(x), 0.0)?;
         one(combine(flow, Rule::Max, x, zero))
     }),
-    define("Clip", 3, &[Any("min"), Any("max")], |flow, site| one(clip(flow, site))),
+    define("Clip", 3, &[Any("min"), Any("max")], |flow, site| {
+        one(clip(flow, site))
+    }),
 ];
 
 fn clip(flow: &mut Flow, site: &Site<'_>) -> Result<Value> {
@@ -36,7 +38,10 @@ fn clip(flow: &mut Flow, site: &Site<'_>) -> Result<Value> {
     let inputs = [site.optional(1), site.optional(2)];
     let mut known = flow.element(x) == F32;
     for (bound, input) in bounds.iter_mut().zip(inputs) {
-        match input.filter(|_| flow.element(x) == F32).map(|input| flow.floats(input, "bound")) {
+        match input
+            .filter(|_| flow.element(x) == F32)
+            .map(|input| flow.floats(input, "bound"))
+        {
             Some(Ok(values)) => *bound = Some(check::single(&values, "bound")?),
             Some(Err(Fault::Unsupported(_))) => known = false,
             Some(Err(fault)) => return Err(fault),
@@ -71,7 +76,11 @@ pub(crate) struct Clamp {
 
 impl Op for Clamp {
     fn name(&self) -> &str {
-        if (self.lo, self.hi) == (0.0, f32::INFINITY) { "Relu" } else { "Clip" }
+        if (self.lo, self.hi) == (0.0, f32::INFINITY) {
+            "Relu"
+        } else {
+            "Clip"
+        }
     }
 
     fn run(&self, io: &mut Io<'_, '_>) -> Result<()> {
@@ -99,7 +108,13 @@ impl Op for Clamp {
 
 /// `seed` where the clamp's output `y` is strictly between the bounds, as for PyTorch's `relu` and
 /// `hardtanh`, and zero elsewhere. Only a bit per element outlives the forward pass.
-pub(crate) fn clamp_gradient(flow: &mut Flow, y: Value, seed: Value, lo: f32, hi: f32) -> Result<Value> {
+pub(crate) fn clamp_gradient(
+    flow: &mut Flow,
+    y: Value,
+    seed: Value,
+    lo: f32,
+    hi: f32,
+) -> Result<Value> {
     let words = flow.ty(y).elements().div_ceil(TILE) * LANES;
     let mask = flow.add(ClampMask(Clamp { lo, hi }), &[y], U32, &[words])?;
     flow.keep_for_backward(mask);
@@ -155,7 +170,10 @@ impl Op for ApplyMask {
     }
 
     fn run(&self, io: &mut Io<'_, '_>) -> Result<()> {
-        let (seed, masks) = (io.input::<f32>(0)?, io.input::<u32>(1)?.as_chunks::<LANES>().0);
+        let (seed, masks) = (
+            io.input::<f32>(0)?,
+            io.input::<u32>(1)?.as_chunks::<LANES>().0,
+        );
         each_row(io.output(0)?, TILE, 1, &|tile, output| {
             load(output, seed, tile * TILE);
             let words = masks[tile];
@@ -164,7 +182,13 @@ impl Op for ApplyMask {
                 move || {
                     let ((rows, rest), mut bit) = (output.as_chunks_mut::<LANES>(), 1u32);
                     for row in rows {
-                        let pass = |lane: usize| if words[lane] & bit == 0 { row[lane] } else { 0.0 };
+                        let pass = |lane: usize| {
+                            if words[lane] & bit == 0 {
+                                row[lane]
+                            } else {
+                                0.0
+                            }
+                        };
                         *row = std::array::from_fn(pass);
                         bit <<= 1;
                     }

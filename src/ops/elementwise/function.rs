@@ -26,13 +26,23 @@ pub(crate) enum Function {
     Gelu,
     /// GELU by its approximation with `tanh`.
     GeluTanh,
-    HardSigmoid { alpha: f32, beta: f32 },
+    HardSigmoid {
+        alpha: f32,
+        beta: f32,
+    },
     HardSwish,
     LeakyRelu(f32),
     ThresholdedRelu(f32),
     /// `gain * x` above zero, else `floor * (exp(rate * x) - 1)`: ELU, SELU and CELU.
-    Elu { gain: f32, floor: f32, rate: f32 },
-    Shrink { bias: f32, lambda: f32 },
+    Elu {
+        gain: f32,
+        floor: f32,
+        rate: f32,
+    },
+    Shrink {
+        bias: f32,
+        lambda: f32,
+    },
     Softplus,
     Softsign,
     Mish,
@@ -118,7 +128,11 @@ impl Function {
             Self::LeakyRelu(alpha) => map(y, x, move |x| if x < 0.0 { alpha * x } else { x }),
             Self::ThresholdedRelu(alpha) => each(y, x, &|x| if x > alpha { x } else { 0.0 }),
             Self::Elu { gain, floor, rate } => each(y, x, &|x| {
-                if x > 0.0 { gain * x } else { floor * (rate * x).exp_m1() }
+                if x > 0.0 {
+                    gain * x
+                } else {
+                    floor * (rate * x).exp_m1()
+                }
             }),
             Self::Shrink { bias, lambda } => each(y, x, &|x| match x {
                 _ if x < -lambda => x + bias,
@@ -192,7 +206,11 @@ impl Function {
                 });
             }
             Self::HardSigmoid { alpha, .. } => {
-                map(d, kept, move |y| if (y > 0.0) & (y < 1.0) { alpha } else { 0.0 });
+                map(
+                    d,
+                    kept,
+                    move |y| if (y > 0.0) & (y < 1.0) { alpha } else { 0.0 },
+                );
             }
             Self::HardSwish => map(d, kept, |x| {
                 let rising = if x < 3.0 { x * (1.0 / 3.0) + 0.5 } else { 1.0 };
@@ -201,7 +219,11 @@ impl Function {
             Self::LeakyRelu(alpha) => map(d, kept, move |x| if x > 0.0 { 1.0 } else { alpha }),
             Self::ThresholdedRelu(alpha) => each(d, kept, &|x| f32::from(x > alpha)),
             Self::Elu { gain, floor, rate } => each(d, kept, &|x| {
-                if x > 0.0 { gain } else { floor * rate * (rate * x).exp() }
+                if x > 0.0 {
+                    gain
+                } else {
+                    floor * rate * (rate * x).exp()
+                }
             }),
             Self::Shrink { lambda, .. } => each(d, kept, &|x| f32::from(x.abs() > lambda)),
             Self::Softplus => Self::Sigmoid.apply(d, kept),

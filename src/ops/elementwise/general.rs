@@ -4,7 +4,9 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use smallvec::smallvec;
 
-use super::{Arithmetic, Function, add, divide, multiply, scaled, select, shifted, unary, where_true};
+use super::{
+    Arithmetic, Function, add, divide, multiply, scaled, select, shifted, unary, where_true,
+};
 use crate::ops::Accepts::Int;
 use crate::ops::cast::{WIDE_BLOCK, Wide, cast, is_integer, scalar};
 use crate::ops::reduce::{sum_products_to, sum_to};
@@ -12,7 +14,7 @@ use crate::ops::registry::{define, one};
 use crate::ops::sweep::spread;
 use crate::ops::walk::Stretch;
 use crate::ops::{Backward, Definition, Flow, Gradients, Io, Op, Result, Site, Value, Values};
-use crate::ops::{check, invalid, unsupported};
+use crate::ops::{Source, check, invalid, unsupported};
 use crate::tensor::ElementType::{self, Bool, F32};
 
 pub(super) const DEFINITIONS: &[Definition] = &[
@@ -20,17 +22,29 @@ pub(super) const DEFINITIONS: &[Definition] = &[
     define("Less", 2, &[], |f, s| pair(f, s, Rule::Less)),
     define("LessOrEqual", 2, &[], |f, s| pair(f, s, Rule::LessOrEqual)),
     define("Greater", 2, &[], |f, s| pair(f, s, Rule::Greater)),
-    define("GreaterOrEqual", 2, &[], |f, s| pair(f, s, Rule::GreaterOrEqual)),
+    define("GreaterOrEqual", 2, &[], |f, s| {
+        pair(f, s, Rule::GreaterOrEqual)
+    }),
     define("And", 2, &[], |f, s| pair(f, s, Rule::And)),
     define("Or", 2, &[], |f, s| pair(f, s, Rule::Or)),
     define("Xor", 2, &[], |f, s| pair(f, s, Rule::Xor)),
     define("Not", 1, &[], |f, s| one(not(f, s.input(0)?))),
     define("Max", usize::MAX, &[], |f, s| several(f, s, Rule::Max)),
     define("Min", usize::MAX, &[], |f, s| several(f, s, Rule::Min)),
-    define("Pow", 2, &[], |f, s| one(power(f, s.input(0)?, s.input(1)?))),
+    define("Pow", 2, &[], |f, s| {
+        one(power(f, s.input(0)?, s.input(1)?))
+    }),
     define("Mod", 2, &[Int("fmod", &[0, 1])], |flow, site| {
         let truncates = check::flag(site, "fmod", false)?;
-        pair(flow, site, if truncates { Rule::Remainder } else { Rule::Modulo })
+        pair(
+            flow,
+            site,
+            if truncates {
+                Rule::Remainder
+            } else {
+                Rule::Modulo
+            },
+        )
     }),
     define("IsNaN", 1, &[], |flow, site| {
         let is_number = combine(flow, Rule::Equal, site.input(0)?, site.input(0)?)?;
@@ -39,7 +53,10 @@ pub(super) const DEFINITIONS: &[Definition] = &[
     define(
         "IsInf",
         1,
-        &[Int("detect_negative", &[0, 1]), Int("detect_positive", &[0, 1])],
+        &[
+            Int("detect_negative", &[0, 1]),
+            Int("detect_positive", &[0, 1]),
+        ],
         |flow, site| {
             let x = site.input(0)?;
             if !flow.element(x).is_float() {
@@ -47,7 +64,11 @@ pub(super) const DEFINITIONS: &[Definition] = &[
             }
             let mut is = |name, infinity| {
                 let wanted = check::flag(site, name, true)?;
-                let target = scalar(flow, flow.element(x), if wanted { infinity } else { f64::NAN })?;
+                let target = scalar(
+                    flow,
+                    flow.element(x),
+                    if wanted { infinity } else { f64::NAN },
+                )?;
                 combine(flow, Rule::Equal, x, target)
             };
             let low = is("detect_negative", f64::NEG_INFINITY)?;
@@ -77,8 +98,12 @@ fn power(flow: &mut Flow, base: Value, exponent: Value) -> Result<Value> {
         return combine(flow, Rule::Pow, base, exponent);
     }
     let exponent = cast(flow, exponent, F32)?;
+    let stored = matches!(
+        flow.source(exponent),
+        Source::Constant(_) | Source::Weight(..)
+    );
     let keeps_shape = flow.dims(exponent).len() <= flow.dims(base).len();
-    if keeps_shape && flow.ty(exponent).elements() == 1 && flow.is_literal_or_weight(exponent) {
+    if keeps_shape && flow.ty(exponent).elements() == 1 && stored {
         // A stored exponent is a setting: training it would take logarithms of negative bases.
         let exponent = flow.floats(exponent, "exponent")?[0];
         return unary(flow, Function::Power(exponent), base);
@@ -287,8 +312,15 @@ impl General {
     /// The seed where input `input` is the extreme one, and half of it at a tie.
     fn share(&self, flow: &mut Flow, at: &Backward<'_>, input: usize) -> Result<Value> {
         let (own, other, seed) = (at.inputs[input], at.inputs[1 - input], at.seed()?);
-        let beats = if self.rule == Rule::Max { Rule::Greater } else { Rule::Less };
-        let (wins, ties) = (combine(flow, beats, own, other)?, combine(flow, Rule::Equal, own, other)?);
+        let beats = if self.rule == Rule::Max {
+            Rule::Greater
+        } else {
+            Rule::Less
+        };
+        let (wins, ties) = (
+            combine(flow, beats, own, other)?,
+            combine(flow, Rule::Equal, own, other)?,
+        );
         flow.keep_for_backward(wins);
         flow.keep_for_backward(ties);
         let (whole, half) = (where_true(flow, wins, seed)?, scaled(flow, seed, 0.5)?);

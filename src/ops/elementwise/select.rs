@@ -19,7 +19,11 @@ pub(super) const DEFINITIONS: &[Definition] = &[
         let (x, slope) = (site.input(0)?, site.input(1)?);
         let leaked = multiply(flow, x, slope)?;
         if flow.ty(leaked) != flow.ty(x) {
-            return Err(invalid!("slope {} does not fit {}", flow.ty(slope), flow.ty(x)));
+            return Err(invalid!(
+                "slope {} does not fit {}",
+                flow.ty(slope),
+                flow.ty(x)
+            ));
         }
         let zero = scalar(flow, flow.element(x), 0.0)?;
         let positive = combine(flow, Rule::Greater, x, zero)?;
@@ -29,7 +33,10 @@ pub(super) const DEFINITIONS: &[Definition] = &[
 
 pub(crate) fn select(flow: &mut Flow, condition: Value, yes: Value, no: Value) -> Result<Value> {
     if flow.element(condition) != ElementType::Bool {
-        return Err(invalid!("its condition is {}, not bool", flow.ty(condition)));
+        return Err(invalid!(
+            "its condition is {}, not bool",
+            flow.ty(condition)
+        ));
     }
     let (element, width) = (check::same_type(flow, yes, no)?, check::width(flow, yes)?);
     let inputs = [condition, yes, no];
@@ -55,18 +62,22 @@ impl Select {
         let (conditions, walk) = (io.input::<u8>(0)?, &self.stretch.walk);
         let sides = [1, 2].map(|input| io.inputs[input].as_chunks::<W>().0);
         let steps = walk.steps().map(|step| step as usize);
-        spread(io.output::<u8>(0)?.as_chunks_mut().0, 16, &|first, output| {
-            walk.runs(first, output.len(), |run, offsets| {
-                let [at, yes, no] = offsets.map(|offset| offset as usize);
-                for (index, y) in output[run].iter_mut().enumerate() {
-                    // A side that the output has replaced is empty.
-                    let yes = *sides[0].get(yes + index * steps[1]).unwrap_or(y);
-                    let no = *sides[1].get(no + index * steps[2]).unwrap_or(y);
-                    let chosen = conditions[at + index * steps[0]] != 0;
-                    *y = std::hint::select_unpredictable(chosen, yes, no);
-                }
-            });
-        });
+        spread(
+            io.output::<u8>(0)?.as_chunks_mut().0,
+            16,
+            &|first, output| {
+                walk.runs(first, output.len(), |run, offsets| {
+                    let [at, yes, no] = offsets.map(|offset| offset as usize);
+                    for (index, y) in output[run].iter_mut().enumerate() {
+                        // A side that the output has replaced is empty.
+                        let yes = *sides[0].get(yes + index * steps[1]).unwrap_or(y);
+                        let no = *sides[1].get(no + index * steps[2]).unwrap_or(y);
+                        let chosen = conditions[at + index * steps[0]] != 0;
+                        *y = std::hint::select_unpredictable(chosen, yes, no);
+                    }
+                });
+            },
+        );
         Ok(())
     }
 }

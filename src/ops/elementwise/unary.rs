@@ -58,13 +58,18 @@ pub(super) const DEFINITIONS: &[Definition] = &[
     function!(Elu(alpha = 1.0) => elu(1.0, alpha, 1.0)),
     function!(Celu(alpha = 1.0) => elu(1.0, alpha, 1.0 / alpha)),
     function!(Selu(alpha = 1.673_263_2, gamma = 1.050_701) => elu(gamma, gamma * alpha, 1.0)),
-    define("Gelu", 1, &[Text("approximate", &["none", "tanh"])], |flow, site| {
-        let function = match site.text("approximate")? {
-            Some("tanh") => Function::GeluTanh,
-            _ => Function::Gelu,
-        };
-        one(unary(flow, function, site.input(0)?))
-    }),
+    define(
+        "Gelu",
+        1,
+        &[Text("approximate", &["none", "tanh"])],
+        |flow, site| {
+            let function = match site.text("approximate")? {
+                Some("tanh") => Function::GeluTanh,
+                _ => Function::Gelu,
+            };
+            one(unary(flow, function, site.input(0)?))
+        },
+    ),
 ];
 
 fn elu(gain: f32, floor: f32, rate: f32) -> Function {
@@ -97,7 +102,10 @@ pub(crate) fn unary(flow: &mut Flow, function: Function, x: Value) -> Result<Val
 /// The function's name without its parameters.
 fn name_of(function: Function) -> String {
     let described = format!("{function:?}");
-    described.chars().take_while(char::is_ascii_alphabetic).collect()
+    described
+        .chars()
+        .take_while(char::is_ascii_alphabetic)
+        .collect()
 }
 
 /// Roughly how many floats could be copied in the time that a function of one takes.
@@ -124,7 +132,8 @@ impl Op for Unary {
     fn run(&self, io: &mut Io<'_, '_>) -> Result<()> {
         let input = io.input(0)?;
         each_row(io.output(0)?, BLOCK, COST, &|block, output| {
-            self.function.apply(output, part(input, block * BLOCK, output.len()));
+            self.function
+                .apply(output, part(input, block * BLOCK, output.len()));
         });
         Ok(())
     }
@@ -144,7 +153,12 @@ impl Op for Unary {
         };
         let name = format!("{}Gradient", self.name);
         let op = UnaryGradient { function, name };
-        Ok(smallvec![Some(flow.add(op, &[seed, kept], F32, &flow.dims(seed))?)])
+        Ok(smallvec![Some(flow.add(
+            op,
+            &[seed, kept],
+            F32,
+            &flow.dims(seed)
+        )?)])
     }
 }
 
@@ -165,7 +179,9 @@ impl Op for UnaryGradient {
             let (first, length) = (block * BLOCK, output.len());
             let slopes = &mut [0.0; BLOCK][..length];
             self.function.slopes(slopes, part(kept, first, length));
-            zip(output, part(seed, first, length), slopes, |seed, slope| seed * slope);
+            zip(output, part(seed, first, length), slopes, |seed, slope| {
+                seed * slope
+            });
         });
         Ok(())
     }

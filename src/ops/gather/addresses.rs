@@ -22,19 +22,30 @@ pub(super) const DEFINITIONS: &[Definition] = &[
         let (rows, addresses) = by_tuple(flow, site)?;
         one(gather(flow, rows, addresses, 0))
     }),
-    define("Scatter", 3, &[Any("axis")], |f, s| update(f, s, by_element)),
-    define("ScatterElements", 3, &[Any("axis"), REDUCTION], |f, s| update(f, s, by_element)),
+    define("Scatter", 3, &[Any("axis")], |f, s| {
+        update(f, s, by_element)
+    }),
+    define("ScatterElements", 3, &[Any("axis"), REDUCTION], |f, s| {
+        update(f, s, by_element)
+    }),
     define("ScatterND", 3, &[REDUCTION], |f, s| update(f, s, by_tuple)),
 ];
 
 /// The data with its indexed axes made one, and positions along that axis.
 type Located = Result<(Value, Value)>;
 
-fn update(flow: &mut Flow, site: &Site<'_>, locate: fn(&mut Flow, &Site<'_>) -> Located) -> Result<Values> {
+fn update(
+    flow: &mut Flow,
+    site: &Site<'_>,
+    locate: fn(&mut Flow, &Site<'_>) -> Located,
+) -> Result<Values> {
     let ((rows, addresses), updates) = (locate(flow, site)?, site.input(2)?);
     let expected = [&flow.dims(addresses), &flow.dims(rows)[1..]].concat();
     if flow.ty(updates).dims() != expected {
-        return Err(invalid!("its updates are {}, not of shape {expected:?}", flow.ty(updates)));
+        return Err(invalid!(
+            "its updates are {}, not of shape {expected:?}",
+            flow.ty(updates)
+        ));
     }
     let adds = site.text("reduction")? == Some("add");
     let rows = scatter(flow, [rows, addresses, updates], 0, adds)?;
@@ -42,12 +53,20 @@ fn update(flow: &mut Flow, site: &Site<'_>, locate: fn(&mut Flow, &Site<'_>) -> 
 }
 
 fn misfit(flow: &Flow, x: Value, indices: Value) -> Located {
-    Err(invalid!("indices {} do not fit {}", flow.ty(indices), flow.ty(x)))
+    Err(invalid!(
+        "indices {} do not fit {}",
+        flow.ty(indices),
+        flow.ty(x)
+    ))
 }
 
 fn by_element(flow: &mut Flow, site: &Site<'_>) -> Located {
     let (x, indices) = (site.input(0)?, site.input(1)?);
-    let (axis, from, dims) = (check::axis_of(flow, site, x, 0)?, flow.dims(x), flow.dims(indices));
+    let (axis, from, dims) = (
+        check::axis_of(flow, site, x, 0)?,
+        flow.dims(x),
+        flow.dims(indices),
+    );
     if dims.len() != from.len() || (0..dims.len()).any(|at| at != axis && dims[at] > from[at]) {
         return misfit(flow, x, indices);
     }

@@ -109,7 +109,8 @@ impl Gather {
     fn copy<const W: usize>(&self, input: &[u8], indices: Indices<'_>, output: &mut [u8]) {
         let (input, Around { length, inner, .. }) = (input.as_chunks::<W>().0, self.around);
         spread(output.as_chunks_mut::<W>().0, inner, &|first, output| {
-            let (mut group, mut at) = (first / inner / indices.len(), first / inner % indices.len());
+            let (mut group, mut at) =
+                (first / inner / indices.len(), first / inner % indices.len());
             for row in output.chunks_mut(inner) {
                 let position = check::position(indices.get(at), length).unwrap_or_default();
                 let start = (group * length + position) * inner;
@@ -152,6 +153,11 @@ impl Op for Gather {
         let seed = at.seed()?;
         let zero = scalar(flow, flow.element(seed), 0.0)?;
         let zeros = broadcast(flow, zero, &flow.dims(at.inputs[0]))?;
-        Ok(smallvec![Some(scatter::scatter(flow, [zeros, at.inputs[1], seed], self.axis, true)?)])
+        Ok(smallvec![Some(scatter::scatter(
+            flow,
+            [zeros, at.inputs[1], seed],
+            self.axis,
+            true
+        )?)])
     }
 }

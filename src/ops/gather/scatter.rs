@@ -15,7 +15,12 @@ use crate::tensor::ElementType::{self, F32, I64};
 
 /// `x` with `updates`, shaped as a gather of `indices` along `axis`, written or added there.
 /// Of several writes to one place, the last stays.
-pub(super) fn scatter(flow: &mut Flow, inputs: [Value; 3], axis: usize, adds: bool) -> Result<Value> {
+pub(super) fn scatter(
+    flow: &mut Flow,
+    inputs: [Value; 3],
+    axis: usize,
+    adds: bool,
+) -> Result<Value> {
     let [x, indices, updates] = inputs;
     let (element, dims) = (check::same_type(flow, x, updates)?, flow.dims(x));
     check::width(flow, x)?;
@@ -62,7 +67,10 @@ impl Scatter {
         let mut dims = flow.dims(indices);
         let turns = count(flow, 0, &[flow.ty(indices).elements()])?;
         let turns = reshape(flow, turns, &dims)?;
-        let (places, indices) = (count(flow, 0, &[self.around.length])?, cast(flow, indices, I64)?);
+        let (places, indices) = (
+            count(flow, 0, &[self.around.length])?,
+            cast(flow, indices, I64)?,
+        );
         let last = scatter(flow, [places, indices, turns], 0, false)?;
         let last = gather(flow, last, indices, 0)?;
         let survives = combine(flow, Rule::Equal, last, turns)?;
@@ -82,7 +90,9 @@ impl Op for Scatter {
             let output = io.output::<f32>(0)?;
             load(output, io.input(0)?, 0);
             self.each(indices, io.input(2)?, output, |row, update| {
-                row.iter_mut().zip(update).for_each(|(sum, term)| *sum += term);
+                row.iter_mut()
+                    .zip(update)
+                    .for_each(|(sum, term)| *sum += term);
             })
         } else {
             let output = io.output::<u8>(0)?;

@@ -18,7 +18,11 @@ pub(super) const DEFINITIONS: &[Definition] = &[
         let repeats = check::lengths(&flow.integers(site.input(1)?, "repeats")?, "repeats")?;
         let mut x = site.input(0)?;
         if repeats.len() != flow.dims(x).len() {
-            return Err(invalid!("{} repeats do not fit {}", repeats.len(), flow.ty(x)));
+            return Err(invalid!(
+                "{} repeats do not fit {}",
+                repeats.len(),
+                flow.ty(x)
+            ));
         }
         for (axis, &times) in repeats.iter().enumerate().filter(|&(_, &times)| times != 1) {
             let mut dims = flow.dims(x);
@@ -69,7 +73,15 @@ impl Op for Broadcast {
         self.stretch.carried_axis(input, axis)
     }
 
+    fn repeats_along(&self, axis: usize) -> bool {
+        self.stretch.repeats_along(axis)
+    }
+
     fn gradient(&self, flow: &mut Flow, at: &Backward<'_>) -> Result<Gradients> {
-        Ok(smallvec![Some(sum_to(flow, at.seed()?, &flow.dims(at.inputs[0]))?)])
+        Ok(smallvec![Some(sum_to(
+            flow,
+            at.seed()?,
+            &flow.dims(at.inputs[0])
+        )?)])
     }
 }

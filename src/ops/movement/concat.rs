@@ -7,15 +7,23 @@ use crate::ops::sweep::spread;
 use crate::ops::{Backward, Definition, Flow, Gradients, Io, MAX_INPUTS, Op, Result, Value};
 use crate::ops::{check, invalid};
 
-pub(super) const DEFINITIONS: &[Definition] =
-    &[define("Concat", usize::MAX, &[Any("axis")], |flow, site| {
+pub(super) const DEFINITIONS: &[Definition] = &[define(
+    "Concat",
+    usize::MAX,
+    &[Any("axis")],
+    |flow, site| {
         let parts = check::all_inputs(site)?;
         let axis = check::required(site.int("axis")?, "attribute axis")?;
-        one(concat(flow, &parts, check::axis(axis, flow.dims(parts[0]).len())?))
-    })];
+        one(concat(
+            flow,
+            &parts,
+            check::axis(axis, flow.dims(parts[0]).len())?,
+        ))
+    },
+)];
 
 /// One or more `parts`, end to end along `axis`.
-pub(crate) fn concat(flow: &mut Flow, parts: &[Value], axis: usize) -> Result<Value> {
+fn concat(flow: &mut Flow, parts: &[Value], axis: usize) -> Result<Value> {
     let (first, mut dims) = (parts[0], flow.dims(parts[0]));
     dims[axis] = 0;
     for &part in parts {
@@ -34,7 +42,9 @@ pub(crate) fn concat(flow: &mut Flow, parts: &[Value], axis: usize) -> Result<Va
         return Ok(parts.pop().unwrap_or(first));
     }
     if parts.len() > MAX_INPUTS {
-        let groups = parts.chunks(MAX_INPUTS).map(|group| concat(flow, group, axis));
+        let groups = parts
+            .chunks(MAX_INPUTS)
+            .map(|group| concat(flow, group, axis));
         let groups = groups.collect::<Result<Vec<_>>>()?;
         return concat(flow, &groups, axis);
     }
@@ -97,11 +107,15 @@ impl Op for Concat {
 
     fn gradient(&self, flow: &mut Flow, at: &Backward<'_>) -> Result<Gradients> {
         let (seed, mut end) = (at.seed()?, 0);
-        let gradients = self.lengths.iter().zip(at.wanted).map(|(&length, &wanted)| {
-            end += length;
-            let gradient = wanted.then(|| slice_axis(flow, seed, self.axis, end - length..end));
-            gradient.transpose()
-        });
+        let gradients = self
+            .lengths
+            .iter()
+            .zip(at.wanted)
+            .map(|(&length, &wanted)| {
+                end += length;
+                let gradient = wanted.then(|| slice_axis(flow, seed, self.axis, end - length..end));
+                gradient.transpose()
+            });
         gradients.collect()
     }
 }

@@ -8,8 +8,6 @@ mod strided;
 mod transpose;
 
 pub(crate) use broadcast::broadcast;
-pub(crate) use concat::concat;
-pub(crate) use pad::pad;
 pub(crate) use slice::slice_axis;
 pub(crate) use transpose::{Transpose, transpose};
 

@@ -24,7 +24,11 @@ fn lower(flow: &mut Flow, site: &Site<'_>) -> Result<Value> {
     let pads = check::required(check::list(flow, site, "pads", 1)?, "pads")?;
     let axes = check::axes_or_all(check::list(flow, site, "axes", 3)?.as_deref(), dims.len())?;
     if pads.len() != 2 * axes.len() {
-        return Err(invalid!("it has {} pads for {} axes", pads.len(), axes.len()));
+        return Err(invalid!(
+            "it has {} pads for {} axes",
+            pads.len(),
+            axes.len()
+        ));
     }
     // Negative pads crop first.
     let (mut kept, mut margins) = (Window::whole(&dims), vec![[0; 2]; dims.len()]);
@@ -32,7 +36,9 @@ fn lower(flow: &mut Flow, site: &Site<'_>) -> Result<Value> {
         let ends = [pads[index], pads[index + axes.len()]];
         let [front, back] = ends.map(|pad| pad.min(0).unsigned_abs() as usize);
         if front.saturating_add(back) > dims[axis] {
-            return Err(invalid!("pads {ends:?} remove more than axis {axis} of {dims:?}"));
+            return Err(invalid!(
+                "pads {ends:?} remove more than axis {axis} of {dims:?}"
+            ));
         }
         kept.spans[axis] = (front..dims[axis] - back).into();
         margins[axis] = ends.map(|pad| pad.max(0) as usize);
@@ -55,13 +61,20 @@ fn lower(flow: &mut Flow, site: &Site<'_>) -> Result<Value> {
 
 fn padded_dims(dims: &[usize], margins: &[[usize; 2]]) -> Result<Dims> {
     let pairs = dims.iter().zip(margins);
-    let padded: Dims = pairs.map(|(dim, [front, back])| dim.saturating_add(front + back)).collect();
+    let padded: Dims = pairs
+        .map(|(dim, [front, back])| dim.saturating_add(front + back))
+        .collect();
     check::size(&padded)?;
     Ok(padded)
 }
 
 /// `x` with the scalar `filler` before and after it along each axis.
-pub(crate) fn pad(flow: &mut Flow, x: Value, margins: &[[usize; 2]], filler: Value) -> Result<Value> {
+fn pad(
+    flow: &mut Flow,
+    x: Value,
+    margins: &[[usize; 2]],
+    filler: Value,
+) -> Result<Value> {
     let dims = flow.dims(x);
     let mut window = Window::whole(&padded_dims(&dims, margins)?);
     for (axis, &[front, _]) in margins.iter().enumerate() {
@@ -73,7 +86,10 @@ pub(crate) fn pad(flow: &mut Flow, x: Value, margins: &[[usize; 2]], filler: Val
 fn extend(flow: &mut Flow, mut x: Value, margins: &[[usize; 2]], mode: &str) -> Result<Value> {
     let dims = flow.dims(x);
     let padded = padded_dims(&dims, margins)?;
-    for axis in (0..dims.len()).rev().filter(|&axis| padded[axis] != dims[axis]) {
+    for axis in (0..dims.len())
+        .rev()
+        .filter(|&axis| padded[axis] != dims[axis])
+    {
         let last = dims[axis] as i64 - 1;
         if last < 0 {
             return Err(invalid!("axis {axis} is empty, with nothing to pad with"));

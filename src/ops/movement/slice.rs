@@ -17,8 +17,18 @@ use crate::ops::{Backward, Definition, Flow, Gradients, Io, Op, Result, Site, Va
 use crate::ops::{check, invalid};
 
 pub(super) const DEFINITIONS: &[Definition] = &[
-    define("Slice", 5, &[Any("starts"), Any("ends"), Any("axes")], |f, s| one(slice(f, s))),
-    define("Split", 2, &[Any("axis"), Any("split"), Any("num_outputs")], split),
+    define(
+        "Slice",
+        5,
+        &[Any("starts"), Any("ends"), Any("axes")],
+        |f, s| one(slice(f, s)),
+    ),
+    define(
+        "Split",
+        2,
+        &[Any("axis"), Any("split"), Any("num_outputs")],
+        split,
+    ),
 ];
 
 fn slice(flow: &mut Flow, site: &Site<'_>) -> Result<Value> {
@@ -30,14 +40,20 @@ fn slice(flow: &mut Flow, site: &Site<'_>) -> Result<Value> {
     let mut window = Window::whole(&flow.dims(x));
     let axes = axes.unwrap_or_else(|| (0..starts.len() as i64).collect());
     if [ends.len(), axes.len(), steps.len()] != [starts.len(); 3] {
-        return Err(invalid!("its starts, ends, axes and steps differ in number"));
+        return Err(invalid!(
+            "its starts, ends, axes and steps differ in number"
+        ));
     }
-    for (index, axis) in check::axes(&axes, window.whole.len())?.into_iter().enumerate() {
+    for (index, axis) in check::axes(&axes, window.whole.len())?
+        .into_iter()
+        .enumerate()
+    {
         let (length, step) = (window.whole[axis] as i64, steps[index]);
         if step == 0 {
             return Err(invalid!("its step along axis {axis} is zero"));
         }
-        let [start, end] = [starts[index], ends[index]].map(|at| at + if at < 0 { length } else { 0 });
+        let [start, end] =
+            [starts[index], ends[index]].map(|at| at + if at < 0 { length } else { 0 });
         let (start, distance) = if step > 0 {
             let start = start.clamp(0, length);
             (start, end.clamp(0, length) - start)
@@ -65,15 +81,20 @@ fn split(flow: &mut Flow, site: &Site<'_>) -> Result<Values> {
         (None, Some(..=0)) => return Err(invalid!("num_outputs must be positive")),
         (None, Some(parts)) => {
             let each = length.div_ceil(check::table(parts as usize)?);
-            let lengths = (0..parts as usize).map(|part| each.min(length.saturating_sub(part * each)));
+            let lengths =
+                (0..parts as usize).map(|part| each.min(length.saturating_sub(part * each)));
             lengths.collect()
         }
         (None, None) => smallvec![length / site.output_count.max(1); site.output_count],
     };
-    let total = lengths.iter().try_fold(0usize, |sum, &part| sum.checked_add(part));
+    let total = lengths
+        .iter()
+        .try_fold(0usize, |sum, &part| sum.checked_add(part));
     if total != Some(length) {
         let (ty, parts) = (flow.ty(x), lengths.len());
-        return Err(invalid!("its {parts} parts do not add up to axis {axis} of {ty}"));
+        return Err(invalid!(
+            "its {parts} parts do not add up to axis {axis} of {ty}"
+        ));
     }
     let mut end = 0;
     let parts = lengths.into_iter().take(site.output_count).map(|part| {
@@ -84,7 +105,12 @@ fn split(flow: &mut Flow, site: &Site<'_>) -> Result<Values> {
 }
 
 /// The positions `range`, which must exist, along one axis of `x`.
-pub(crate) fn slice_axis(flow: &mut Flow, x: Value, axis: usize, range: Range<usize>) -> Result<Value> {
+pub(crate) fn slice_axis(
+    flow: &mut Flow,
+    x: Value,
+    axis: usize,
+    range: Range<usize>,
+) -> Result<Value> {
     let mut window = Window::whole(&flow.dims(x));
     window.spans[axis] = range.into();
     window.take(flow, x)
@@ -135,7 +161,9 @@ impl Window {
         let steps: Strides = pairs().map(|(span, stride)| span.step * stride).collect();
         Strided {
             width,
-            first: pairs().map(|(span, stride)| span.start * stride as usize).sum(),
+            first: pairs()
+                .map(|(span, stride)| span.start * stride as usize)
+                .sum(),
             walk: Walk::new(&self.dims(), [&steps]),
         }
     }

@@ -24,7 +24,10 @@ impl Strided {
 
     /// Fills the selected elements of output 0 with input 0, and the others with input 1.
     pub(super) fn write(&self, io: &mut Io<'_, '_>) -> Result<()> {
-        by_width!(self.width, self.write_elements(io.input(0)?, io.input(1)?, io.output(0)?));
+        by_width!(
+            self.width,
+            self.write_elements(io.input(0)?, io.input(1)?, io.output(0)?)
+        );
         Ok(())
     }
 
@@ -35,14 +38,16 @@ impl Strided {
 
     fn read_elements<const W: usize>(&self, input: &[u8], output: &mut [u8]) {
         let (input, output) = (input.as_chunks::<W>().0, output.as_chunks_mut::<W>().0);
-        if let [(columns, [step @ 2..]), (rows @ TILE.., [1]), ..] = self.walk.loops[..]
+        if let [(columns, [step @ (2..)]), (rows @ TILE.., [1]), ..] = self.walk.loops[..]
             && columns >= TILE
         {
             return spread(output, TILE * columns, &|first, output| {
                 self.read_transposed(input, output, first, [rows, columns], step as usize);
             });
         }
-        spread(output, 16, &|first, output| self.read_runs(input, output, first));
+        spread(output, 16, &|first, output| {
+            self.read_runs(input, output, first)
+        });
     }
 
     fn read_runs<T: Copy>(&self, input: &[T], output: &mut [T], first: usize) {
@@ -71,13 +76,17 @@ impl Strided {
         step: usize,
     ) {
         while !output.is_empty() {
-            let count = TILE.min(rows - first / columns % rows).min(output.len() / columns);
+            let count = TILE
+                .min(rows - first / columns % rows)
+                .min(output.len() / columns);
             let (band, rest) = output.split_at_mut(count * columns);
             if count < TILE {
                 self.read_runs(input, band, first);
             } else {
                 let mut start = 0;
-                self.walk.runs(first, 1, |_, [offset]| start = self.first.wrapping_add_signed(offset));
+                self.walk.runs(first, 1, |_, [offset]| {
+                    start = self.first.wrapping_add_signed(offset)
+                });
                 // The last tile overlaps the one before it, if the columns do not divide evenly.
                 for column in (0..columns).step_by(TILE).map(|at| at.min(columns - TILE)) {
                     let tile: [&[T]; TILE] =

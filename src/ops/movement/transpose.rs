@@ -8,8 +8,8 @@ use crate::ops::Accepts::{Any, Text};
 use crate::ops::registry::{define, one};
 use crate::ops::view::reshape;
 use crate::ops::walk::{Strides, Walk, strides};
-use crate::ops::{Backward, Definition, Flow, Gradients, Io, Op, Result, Site, Value};
 use crate::ops::{Accepts, check, invalid};
+use crate::ops::{Backward, Definition, Flow, Gradients, Io, Op, Result, Site, Value};
 
 const BLOCKS: &[Accepts] = &[Any("blocksize"), Text("mode", &["DCR", "CRD"])];
 
@@ -33,7 +33,13 @@ pub(super) const DEFINITIONS: &[Definition] = &[
             Some("CRD") => ([n, c, b, b, h, w], [0, 1, 4, 2, 5, 3]),
             _ => ([n, b, b, c, h, w], [0, 3, 4, 1, 5, 2]),
         };
-        one(regroup(flow, site.input(0)?, split, order, [n, c, h * b, w * b]))
+        one(regroup(
+            flow,
+            site.input(0)?,
+            split,
+            order,
+            [n, c, h * b, w * b],
+        ))
     }),
     define("SpaceToDepth", 1, BLOCKS, |flow, site| {
         let ([n, c, h, w], b) = image_and_block(flow, site)?;

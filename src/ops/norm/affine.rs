@@ -17,7 +17,12 @@ pub(crate) struct ChannelAffine {
     around: Around,
 }
 
-pub(super) fn channel_affine(flow: &mut Flow, x: Value, scale: Value, shift: Value) -> Result<Value> {
+pub(super) fn channel_affine(
+    flow: &mut Flow,
+    x: Value,
+    scale: Value,
+    shift: Value,
+) -> Result<Value> {
     let dims = flow.dims(x);
     let around = Around::axis(&dims, 1);
     flow.add(ChannelAffine { around }, &[x, scale, shift], F32, &dims)
@@ -54,9 +59,19 @@ impl Op for ChannelAffine {
     fn gradient(&self, flow: &mut Flow, at: &Backward<'_>) -> Result<Gradients> {
         let (x, seed) = (at.inputs[0], at.seed()?);
         let (dims, vector) = (channel_dims(&flow.dims(x)), [self.around.length]);
-        let (by_scale, by_shift) = (sum_products_to(flow, seed, x, &dims)?, sum_to(flow, seed, &dims)?);
-        let (by_scale, by_shift) = (reshape(flow, by_scale, &vector)?, reshape(flow, by_shift, &vector)?);
+        let (by_scale, by_shift) = (
+            sum_products_to(flow, seed, x, &dims)?,
+            sum_to(flow, seed, &dims)?,
+        );
+        let (by_scale, by_shift) = (
+            reshape(flow, by_scale, &vector)?,
+            reshape(flow, by_shift, &vector)?,
+        );
         let scale = reshape(flow, at.inputs[1], &dims)?;
-        Ok(smallvec![Some(multiply(flow, seed, scale)?), Some(by_scale), Some(by_shift)])
+        Ok(smallvec![
+            Some(multiply(flow, seed, scale)?),
+            Some(by_scale),
+            Some(by_shift)
+        ])
     }
 }

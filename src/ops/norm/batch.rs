@@ -19,17 +19,29 @@ use crate::tensor::ElementType::F32;
 pub(super) const DEFINITIONS: &[Definition] = &[define(
     "BatchNormalization",
     5,
-    &[Any("epsilon"), Any("momentum"), Int("training_mode", &[0, 1]), Int("spatial", &[1])],
+    &[
+        Any("epsilon"),
+        Any("momentum"),
+        Int("training_mode", &[0, 1]),
+        Int("spatial", &[1]),
+    ],
     lower,
 )];
 
 fn lower(flow: &mut Flow, site: &Site<'_>) -> Result<Values> {
     let (x, channels) = with_channels(flow, site)?;
-    let [gain, bias, mean, variance] = [1, 2, 3, 4].map(|index| vector(flow, site, index, channels));
+    let [gain, bias, mean, variance] =
+        [1, 2, 3, 4].map(|index| vector(flow, site, index, channels));
     let (gain, bias, stored) = (gain?, bias?, [mean?, variance?]);
-    stored.iter().for_each(|&statistic| flow.exclude_from_training(statistic));
+    stored
+        .iter()
+        .for_each(|&statistic| flow.exclude_from_training(statistic));
     // Before operator set 14, asking for the statistics is what states the mode.
-    if !check::flag(site, "training_mode", site.opset < 14 && site.output_count > 1)? {
+    if !check::flag(
+        site,
+        "training_mode",
+        site.opset < 14 && site.output_count > 1,
+    )? {
         let deviation = deviation(flow, stored[1], epsilon(site)?)?;
         let scale = divide(flow, gain, deviation)?;
         let centre = multiply(flow, stored[0], scale)?;
@@ -47,7 +59,10 @@ fn lower(flow: &mut Flow, site: &Site<'_>) -> Result<Values> {
     let mut outputs: Values = smallvec![flow.add(Normalize(around), &inputs, F32, &dims)?];
     let momentum = site.float("momentum")?.unwrap_or(0.9);
     for (stored, &batch) in stored.into_iter().zip(&batch) {
-        let (old, new) = (scaled(flow, stored, momentum)?, scaled(flow, batch, 1.0 - momentum)?);
+        let (old, new) = (
+            scaled(flow, stored, momentum)?,
+            scaled(flow, batch, 1.0 - momentum)?,
+        );
         let next = add(flow, old, new)?;
         flow.track_statistic(stored, next);
         outputs.push(next);
@@ -70,11 +85,19 @@ fn sum_planes(
     factor: f64,
     of_plane: &(dyn Fn(usize, usize) -> f32 + Sync),
 ) {
-    each_row(output, 1, around.outer * around.inner, &|channel, output| {
-        let starts = (0..around.outer).map(|sample| (sample * around.length + channel) * around.inner);
-        let sum: f64 = starts.map(|start| f64::from(of_plane(channel, start))).sum();
-        output[0] = (sum * factor) as f32;
-    });
+    each_row(
+        output,
+        1,
+        around.outer * around.inner,
+        &|channel, output| {
+            let starts =
+                (0..around.outer).map(|sample| (sample * around.length + channel) * around.inner);
+            let sum: f64 = starts
+                .map(|start| f64::from(of_plane(channel, start)))
+                .sum();
+            output[0] = (sum * factor) as f32;
+        },
+    );
 }
 
 /// Each channel's mean and population variance.
@@ -90,10 +113,14 @@ impl Op for Moments {
         let (x, means, variances) = (io.input::<f32>(0)?, io.output(0)?, io.output(1)?);
         let plane = |start| part(x, start, self.0.inner);
         let share = 1.0 / (self.0.outer * self.0.inner) as f64;
-        sum_planes(self.0, means, share, &|_, start| total(plane(start), plane(start), |x, _| x));
+        sum_planes(self.0, means, share, &|_, start| {
+            total(plane(start), plane(start), |x, _| x)
+        });
         sum_planes(self.0, variances, share, &|channel, start| {
             let mean = means[channel];
-            total(plane(start), plane(start), move |x, _| (x - mean) * (x - mean))
+            total(plane(start), plane(start), move |x, _| {
+                (x - mean) * (x - mean)
+            })
         });
         Ok(())
     }
@@ -125,7 +152,9 @@ impl Op for Normalize {
         each_row(io.output(0)?, inner, 1, &|plane, y| {
             let [mean, deviation, gain, bias] = vectors.map(|vector| vector[plane % length]);
             let scale = gain / deviation;
-            map(y, part(x, plane * inner, inner), move |x| (x - mean) * scale + bias);
+            map(y, part(x, plane * inner, inner), move |x| {
+                (x - mean) * scale + bias
+            });
         });
         Ok(())
     }
@@ -141,7 +170,13 @@ impl Op for Normalize {
         let by_gain = divide(flow, covariance, deviation)?;
         let inputs = [seed, x, mean, deviation, gain, by_gain, by_bias];
         let by_x = flow.add(NormalizeGradient(self.0), &inputs, F32, &dims)?;
-        Ok(smallvec![Some(by_x), None, None, Some(by_gain), Some(by_bias)])
+        Ok(smallvec![
+            Some(by_x),
+            None,
+            None,
+            Some(by_gain),
+            Some(by_bias)
+        ])
     }
 }
 
@@ -157,7 +192,10 @@ impl Op for Covariance {
     fn run(&self, io: &mut Io<'_, '_>) -> Result<()> {
         let (seed, x, means) = (io.input(0)?, io.input(1)?, io.input::<f32>(2)?);
         sum_planes(self.0, io.output(0)?, 1.0, &|channel, start| {
-            let ([seed, x], mean) = ([seed, x].map(|all| part(all, start, self.0.inner)), means[channel]);
+            let ([seed, x], mean) = (
+                [seed, x].map(|all| part(all, start, self.0.inner)),
+                means[channel],
+            );
             total(seed, x, move |seed, x| seed * (x - mean))
         });
         Ok(())
@@ -173,14 +211,35 @@ impl Op for NormalizeGradient {
     }
 
     fn run(&self, io: &mut Io<'_, '_>) -> Result<()> {
-        let (seed, x, Around { outer, length, inner }) = (io.input(0)?, io.input(1)?, self.0);
-        let vectors: [&[f32]; 5] = [io.input(2)?, io.input(3)?, io.input(4)?, io.input(5)?, io.input(6)?];
+        let (
+            seed,
+            x,
+            Around {
+                outer,
+                length,
+                inner,
+            },
+        ) = (io.input(0)?, io.input(1)?, self.0);
+        let vectors: [&[f32]; 5] = [
+            io.input(2)?,
+            io.input(3)?,
+            io.input(4)?,
+            io.input(5)?,
+            io.input(6)?,
+        ];
         let count = (outer * inner) as f32;
         each_row(io.output(0)?, inner, 2, &|plane, output| {
-            let [mean, deviation, gain, by_gain, by_bias] = vectors.map(|vector| vector[plane % length]);
-            let (scale, level, tilt) = (gain / deviation, by_bias / count, by_gain / (deviation * count));
+            let [mean, deviation, gain, by_gain, by_bias] =
+                vectors.map(|vector| vector[plane % length]);
+            let (scale, level, tilt) = (
+                gain / deviation,
+                by_bias / count,
+                by_gain / (deviation * count),
+            );
             let [seed, x] = [seed, x].map(|all| part(all, plane * inner, inner));
-            zip(output, seed, x, move |seed, x| scale * (seed - level - (x - mean) * tilt));
+            zip(output, seed, x, move |seed, x| {
+                scale * (seed - level - (x - mean) * tilt)
+            });
         });
         Ok(())
     }

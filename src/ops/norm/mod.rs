@@ -30,7 +30,10 @@ fn with_channels(flow: &Flow, site: &Site<'_>) -> Result<(Value, usize)> {
 fn vector(flow: &Flow, site: &Site<'_>, index: usize, length: usize) -> Result<Value> {
     let input = check::float(flow, site, index)?;
     if flow.ty(input).dims() != [length] {
-        return Err(invalid!("input {index} is {}, not f32[{length}]", flow.ty(input)));
+        return Err(invalid!(
+            "input {index} is {}, not f32[{length}]",
+            flow.ty(input)
+        ));
     }
     Ok(input)
 }

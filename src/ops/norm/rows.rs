@@ -23,12 +23,20 @@ const LAYER: &[Accepts] = &[Any("axis"), Any("epsilon"), STASH_TYPE];
 pub(super) const DEFINITIONS: &[Definition] = &[
     define("LayerNormalization", 3, LAYER, |f, s| layer(f, s, true)),
     define("RMSNormalization", 2, LAYER, |f, s| layer(f, s, false)),
-    define("InstanceNormalization", 3, &[Any("epsilon")], |flow, site| {
-        let (x, channels) = with_channels(flow, site)?;
-        let (scale, shift) = (vector(flow, site, 1, channels)?, vector(flow, site, 2, channels)?);
-        let y = Standardize::new(flow, x, 2, epsilon(site)?).add(flow, &[x])?;
-        one(channel_affine(flow, y, scale, shift))
-    }),
+    define(
+        "InstanceNormalization",
+        3,
+        &[Any("epsilon")],
+        |flow, site| {
+            let (x, channels) = with_channels(flow, site)?;
+            let (scale, shift) = (
+                vector(flow, site, 1, channels)?,
+                vector(flow, site, 2, channels)?,
+            );
+            let y = Standardize::new(flow, x, 2, epsilon(site)?).add(flow, &[x])?;
+            one(channel_affine(flow, y, scale, shift))
+        },
+    ),
     define(
         "GroupNormalization",
         3,
@@ -54,10 +62,17 @@ fn layer(flow: &mut Flow, site: &Site<'_>, centres: bool) -> Result<Values> {
         ..Standardize::new(flow, x, axis, epsilon(site)?)
     };
     let spans_row = |&input: &Value| flow.ty(input).dims() == &dims[axis..];
-    let fused = 1 + inputs[1..].iter().take_while(|input| spans_row(input)).count();
+    let fused = 1 + inputs[1..]
+        .iter()
+        .take_while(|input| spans_row(input))
+        .count();
     let mut y = op.add(flow, &inputs[..fused])?;
     for (index, &input) in inputs.iter().enumerate().skip(fused) {
-        y = if index == 1 { multiply(flow, y, input)? } else { add(flow, y, input)? };
+        y = if index == 1 {
+            multiply(flow, y, input)?
+        } else {
+            add(flow, y, input)?
+        };
     }
     if site.output_count <= 1 || !centres {
         return one(Ok(y));
@@ -68,13 +83,20 @@ fn layer(flow: &mut Flow, site: &Site<'_>, centres: bool) -> Result<Values> {
     let squares = unary(flow, Function::Power(2.0), offsets)?;
     let variance = mean(flow, squares, &axes)?;
     let padded = shifted(flow, variance, op.epsilon)?;
-    Ok(smallvec![y, centre, unary(flow, Function::Power(-0.5), padded)?])
+    Ok(smallvec![
+        y,
+        centre,
+        unary(flow, Function::Power(-0.5), padded)?
+    ])
 }
 
 fn group(flow: &mut Flow, site: &Site<'_>) -> Result<Value> {
     let (x, channels) = with_channels(flow, site)?;
     let groups = check::required(site.int("num_groups")?, "num_groups")?;
-    let Some(groups) = usize::try_from(groups).ok().filter(|&n| channels.checked_rem(n) == Some(0)) else {
+    let Some(groups) = usize::try_from(groups)
+        .ok()
+        .filter(|&n| channels.checked_rem(n) == Some(0))
+    else {
         return Err(invalid!("{channels} channels do not make {groups} groups"));
     };
     let dims = flow.dims(x);
@@ -86,7 +108,12 @@ fn group(flow: &mut Flow, site: &Site<'_>) -> Result<Value> {
         y = reshape(flow, y, &dims)?;
     }
     let count = flow.dims(y)[1];
-    let y = channel_affine(flow, y, vector(flow, site, 1, count)?, vector(flow, site, 2, count)?)?;
+    let y = channel_affine(
+        flow,
+        y,
+        vector(flow, site, 1, count)?,
+        vector(flow, site, 2, count)?,
+    )?;
     reshape(flow, y, &dims)
 }
 
@@ -118,19 +145,29 @@ impl Standardize {
     /// What to subtract from `row`, and what to multiply it by then.
     fn statistics(&self, row: &[f32]) -> (f32, f32) {
         let count = self.length as f32;
-        let mean = if self.centres { total(row, row, |x, _| x) / count } else { 0.0 };
+        let mean = if self.centres {
+            total(row, row, |x, _| x) / count
+        } else {
+            0.0
+        };
         let variance = total(row, row, move |x, _| (x - mean) * (x - mean)) / count;
         (mean, 1.0 / (variance + self.epsilon).sqrt())
     }
 }
 
 fn optional<'a>(io: &Io<'_, 'a>, index: usize) -> Result<Option<&'a [f32]>> {
-    (index < io.inputs.len()).then(|| io.input(index)).transpose()
+    (index < io.inputs.len())
+        .then(|| io.input(index))
+        .transpose()
 }
 
 impl Op for Standardize {
     fn name(&self) -> &str {
-        if self.centres { "LayerNormalization" } else { "RMSNormalization" }
+        if self.centres {
+            "LayerNormalization"
+        } else {
+            "RMSNormalization"
+        }
     }
 
     fn run(&self, io: &mut Io<'_, '_>) -> Result<()> {
@@ -140,7 +177,9 @@ impl Op for Standardize {
             let (mean, scale) = self.statistics(row);
             match (gains, biases) {
                 (None, _) => map(row, &[], move |x| (x - mean) * scale),
-                (Some(gains), None) => zip(row, &[], gains, move |x, gain| (x - mean) * scale * gain),
+                (Some(gains), None) => {
+                    zip(row, &[], gains, move |x, gain| (x - mean) * scale * gain)
+                }
                 (Some(gains), Some(biases)) => vectorized(
                     #[inline(always)]
                     move || {
@@ -165,7 +204,12 @@ impl Op for Standardize {
         let mut gradients: Gradients = smallvec![None];
         if let Some(&gain) = at.inputs.get(1) {
             let standard = self.add(flow, &[x])?;
-            gradients.push(Some(sum_products_to(flow, seed, standard, &flow.dims(gain))?));
+            gradients.push(Some(sum_products_to(
+                flow,
+                seed,
+                standard,
+                &flow.dims(gain),
+            )?));
         }
         if let Some(&bias) = at.inputs.get(2) {
             gradients.push(Some(sum_to(flow, seed, &flow.dims(bias))?));
@@ -195,9 +239,15 @@ impl Op for StandardizeGradient {
                 None => load(row, seed, 0),
             }
             let (mean, scale) = self.0.statistics(x);
-            let level = if self.0.centres { total(row, row, |g, _| g) / count } else { 0.0 };
+            let level = if self.0.centres {
+                total(row, row, |g, _| g) / count
+            } else {
+                0.0
+            };
             let tilt = total(row, x, move |g, x| g * (x - mean)) * scale * scale / count;
-            zip(row, &[], x, move |g, x| scale * (g - level - (x - mean) * tilt));
+            zip(row, &[], x, move |g, x| {
+                scale * (g - level - (x - mean) * tilt)
+            });
         });
         Ok(())
     }

@@ -181,7 +181,9 @@ impl Op for Reduce {
             }
             Kind::Dot => {
                 let others = at.inputs.iter().rev();
-                return others.map(|&other| multiply(flow, seed, other).map(Some)).collect();
+                return others
+                    .map(|&other| multiply(flow, seed, other).map(Some))
+                    .collect();
             }
             Kind::Max | Kind::Min => {
                 // Equal extremes share the seed evenly.

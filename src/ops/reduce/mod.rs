@@ -26,7 +26,9 @@ type Reduction = fn(&mut Flow, Value, &[usize]) -> Result<Value>;
 
 macro_rules! reduction {
     ($name:literal, $reduction:expr) => {
-        define($name, 2, ATTRIBUTES, |flow, site| lower(flow, site, $reduction))
+        define($name, 2, ATTRIBUTES, |flow, site| {
+            lower(flow, site, $reduction)
+        })
     };
 }
 
@@ -35,7 +37,12 @@ const REDUCTIONS: &[Definition] = &[
     reduction!("ReduceMean", mean),
     reduction!("ReduceMax", max),
     reduction!("ReduceMin", |f, x, axes| reduce(f, Kind::Min, &[x], axes)),
-    reduction!("ReduceProd", |f, x, axes| reduce(f, Kind::Product, &[x], axes)),
+    reduction!("ReduceProd", |f, x, axes| reduce(
+        f,
+        Kind::Product,
+        &[x],
+        axes
+    )),
     reduction!("ReduceSumSquare", sum_squares),
     reduction!("ReduceL2", l2_norm),
     reduction!("ReduceL1", l1_norm),
@@ -102,7 +109,10 @@ fn log_sum(flow: &mut Flow, x: Value, axes: &[usize]) -> Result<Value> {
 
 fn log_sum_exp(flow: &mut Flow, x: Value, axes: &[usize]) -> Result<Value> {
     if flow.element(x) != F32 {
-        return Err(unsupported!("its input has type {}, not f32", flow.element(x)));
+        return Err(unsupported!(
+            "its input has type {}, not f32",
+            flow.element(x)
+        ));
     }
     // Shifting by the largest element keeps the exponentials finite, if the shift itself is.
     let (largest, lo, hi) = (max(flow, x, axes)?, f32::MIN, f32::MAX);
@@ -116,7 +126,9 @@ fn log_sum_exp(flow: &mut Flow, x: Value, axes: &[usize]) -> Result<Value> {
 /// The axes of `whole` along which a tensor of shape `part` is stretched.
 fn stretched_axes(whole: &[usize], part: &[usize]) -> Dims {
     let part = with_rank(part, whole.len());
-    (0..whole.len()).filter(|&axis| part[axis] != whole[axis]).collect()
+    (0..whole.len())
+        .filter(|&axis| part[axis] != whole[axis])
+        .collect()
 }
 
 /// Undoes broadcasting in a gradient: sums `x` down to `dims`.
@@ -126,7 +138,12 @@ pub(crate) fn sum_to(flow: &mut Flow, x: Value, dims: &[usize]) -> Result<Value>
 }
 
 /// [`sum_to`] of `a * b`, without storing the products where it can.
-pub(crate) fn sum_products_to(flow: &mut Flow, a: Value, b: Value, dims: &[usize]) -> Result<Value> {
+pub(crate) fn sum_products_to(
+    flow: &mut Flow,
+    a: Value,
+    b: Value,
+    dims: &[usize],
+) -> Result<Value> {
     let axes = stretched_axes(&flow.dims(a), dims);
     if axes.is_empty() || flow.ty(a) != flow.ty(b) {
         let products = multiply(flow, a, b)?;
@@ -150,7 +167,9 @@ fn reduce(flow: &mut Flow, mut kind: Kind, inputs: &[Value], axes: &[usize]) -> 
     }
     let mut end = dims.len();
     while let Some(last) = (0..end).rfind(|axis| axes.contains(axis)) {
-        let start = (0..last).rfind(|axis| !axes.contains(axis)).map_or(0, |kept| kept + 1);
+        let start = (0..last)
+            .rfind(|axis| !axes.contains(axis))
+            .map_or(0, |kept| kept + 1);
         let (axes, around) = (start..last + 1, Around::axes(&dims, start..last + 1));
         dims[axes.clone()].fill(1);
         let op = Reduce {
@@ -159,7 +178,9 @@ fn reduce(flow: &mut Flow, mut kind: Kind, inputs: &[Value], axes: &[usize]) -> 
             axes,
             around,
         };
-        inputs = [flow.add(op, &inputs, element, &dims)?].into_iter().collect();
+        inputs = [flow.add(op, &inputs, element, &dims)?]
+            .into_iter()
+            .collect();
         kind = if kind == Kind::Dot { Kind::Sum } else { kind };
         end = start;
     }

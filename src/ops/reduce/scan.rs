@@ -75,12 +75,17 @@ impl Extreme {
     fn find<T: PartialOrd + Copy>(&self, output: &mut [i64], get: impl Fn(usize) -> T + Sync) {
         let Around { length, inner, .. } = self.around;
         let is_nan = |x: T| x.partial_cmp(&x).is_none();
-        let beats = |a: T, b: T| (if self.largest { a > b } else { a < b }) || (is_nan(a) && !is_nan(b));
+        let beats =
+            |a: T, b: T| (if self.largest { a > b } else { a < b }) || (is_nan(a) && !is_nan(b));
         each_row(output, 1, length, &|lane, output| {
             let start = self.around.index(lane, 0);
             let mut best = (0, get(start));
             for (at, x) in (1..length).map(|at| (at, get(start + at * inner))) {
-                if if self.last { !beats(best.1, x) } else { beats(x, best.1) } {
+                if if self.last {
+                    !beats(best.1, x)
+                } else {
+                    beats(x, best.1)
+                } {
                     best = (at, x);
                 }
             }
@@ -176,6 +181,11 @@ impl Op for RunningSum {
     fn gradient(&self, flow: &mut Flow, at: &Backward<'_>) -> Result<Gradients> {
         let (seed, reverse) = (at.seed()?, !self.reverse);
         let op = Self { reverse, ..*self };
-        Ok(smallvec![Some(flow.add(op, &[seed], F32, &flow.dims(seed))?)])
+        Ok(smallvec![Some(flow.add(
+            op,
+            &[seed],
+            F32,
+            &flow.dims(seed)
+        )?)])
     }
 }
