@@ -158,31 +158,28 @@ impl Job<'_> {
         let (pitch, depth) = (self.right.pitch, self.right.depth);
         let right = self.right.data.as_ptr().wrapping_add(strip * pitch);
         let mut sums = [[simd.zero(); WIDTH]; MAX_ROWS];
-        let mut k = 0;
-        while k < depth {
-            // The first tile of these rows fetches the next rows, a cache line at a time.
-            let mut end = depth;
-            if strip == 0 {
-                end = depth.min(k + MAX_LANES);
+        // The first tile of these rows fetches the next rows, a cache line at a time. A loop around
+        // this one would say so more plainly, but makes the compiler spill a sum on AVX2.
+        let mut fetch_at = if strip == 0 { 0 } else { depth };
+        for k in 0..depth {
+            if k == fetch_at {
                 let ahead = S::ROWS * row_stride + k * column_stride;
                 unroll!(i in 0..S::ROWS => { simd.prefetch(left[i].wrapping_add(ahead)); });
+                fetch_at += MAX_LANES;
             }
-            while k < end {
-                let mut vectors = [simd.zero(); WIDTH];
-                // SAFETY: `k` is below the depth, the rows below `self.rows`, and `run` stays
-                // within the strips.
-                unsafe {
-                    for (j, vector) in vectors.iter_mut().enumerate() {
-                        *vector = simd.read(right.add(j * pitch + k * S::LANES));
-                    }
-                    unroll!(i in 0..S::ROWS => {
-                        let factor = simd.splat(*left[i].add(k * column_stride));
-                        for j in 0..WIDTH {
-                            sums[i][j] = simd.mul_add(factor, vectors[j], sums[i][j]);
-                        }
-                    });
+            let mut vectors = [simd.zero(); WIDTH];
+            // SAFETY: `k` is below the depth, the rows below `self.rows`, and `run` stays within
+            // the strips.
+            unsafe {
+                for (j, vector) in vectors.iter_mut().enumerate() {
+                    *vector = simd.read(right.add(j * pitch + k * S::LANES));
                 }
-                k += 1;
+                unroll!(i in 0..S::ROWS => {
+                    let factor = simd.splat(*left[i].add(k * column_stride));
+                    for j in 0..WIDTH {
+                        sums[i][j] = simd.mul_add(factor, vectors[j], sums[i][j]);
+                    }
+                });
             }
         }
         self.store(simd, sums, rows, strip * S::LANES);
