@@ -20,6 +20,12 @@ mod error;
 mod format;
 mod json;
 mod named;
+#[cfg(feature = "exec")]
+pub mod onnx;
+#[cfg(feature = "exec")]
+pub mod safetensors;
+#[cfg(feature = "exec")]
+mod seekable;
 mod snapshot;
 pub(crate) mod text;
 

@@ -1,0 +1,334 @@
+//! Turns a model's graphs, functions, nodes and attributes into a [`Model`].
+
+use std::collections::HashSet;
+use std::ops::RangeInclusive;
+
+use super::external::Folder;
+use super::proto::{self, AttributeKind};
+use super::wire::{self, Field, Source, Span, Wire};
+use super::{Result, tensor};
+use crate::formats::{FormatError, FormatErrorKind, Place};
+use crate::graph::{
+    Attribute, Constant, DEFAULT_OPSET, Dim, Graph, GraphBuilder, GraphError, MAX_NESTING,
+    MAX_NODES, MAX_RANK, Model, Node,
+};
+
+const OPSETS: RangeInclusive<i64> = 9..=29;
+const MAX_GRAPHS: usize = 100_000;
+const MAX_ATTRIBUTES: usize = 1_000;
+
+/// The tensor messages that a saved copy must rewrite.
+#[derive(Debug, Default)]
+pub(super) struct Tensors {
+    /// In the order of [`Model::weights`].
+    pub(super) weights: Vec<Span>,
+    /// Attributes whose data is external, which a copy in another folder would lose.
+    pub(super) attributes: Vec<(Span, Constant)>,
+}
+
+#[derive(Clone, Copy)]
+struct Scope {
+    /// The version of ONNX's own operators, if one is stated.
+    opset: Option<i64>,
+    depth: usize,
+}
+
+pub(super) struct Importer<'a> {
+    wire: Wire<'a>,
+    folder: Option<Folder>,
+    functions: HashSet<String>,
+    tensors: Tensors,
+    nodes: usize,
+    graphs: usize,
+}
+
+impl<'a> Importer<'a> {
+    pub(super) fn new(source: Source<'a>, folder: Option<Folder>) -> Self {
+        Self {
+            wire: Wire::new(source),
+            folder,
+            functions: HashSet::new(),
+            tensors: Tensors::default(),
+            nodes: 0,
+            graphs: 0,
+        }
+    }
+
+    pub(super) fn model(mut self) -> Result<(Model, Tensors)> {
+        let (mut entry, mut opset, mut functions) = (None, None, Vec::new());
+        let mut rest = self.wire.all();
+        while let Some(field) = self.wire.next(&mut rest)? {
+            match field.number {
+                proto::model::GRAPH => field.once(&mut entry, "graph")?,
+                proto::model::OPSET => opset = own_opset(&[self.wire.message(field)?]).or(opset),
+                proto::model::FUNCTION => functions.push(self.declare(field.nested()?)?),
+                _ => {}
+            }
+        }
+        let entry = entry.ok_or_else(|| FormatError::malformed("not an ONNX model: no graph"))?;
+        let entry = self.graph(entry, Scope { opset, depth: 0 })?;
+        let functions = functions.into_iter().map(|(header, members)| {
+            let opset = own_opset(&header.opset_import).or(opset);
+            self.function(header, &members, Scope { opset, depth: 1 })
+        });
+        let functions = functions.collect::<Result<Vec<_>>>()?;
+        Ok((Model::new(entry, functions)?, self.tensors))
+    }
+
+    /// Decodes the `plain` fields of the message at `span`, and lists the `nested` ones.
+    fn split<M: prost::Message + Default>(
+        &mut self,
+        span: Span,
+        plain: &[u32],
+        nested: &[u32],
+    ) -> Result<(M, Vec<Field>)> {
+        let (mut rest, mut kept, mut members) = (span, Vec::new(), Vec::new());
+        while let Some(field) = self.wire.next(&mut rest)? {
+            if plain.contains(&field.number) {
+                self.wire.keep(field.whole, &mut kept)?;
+            } else if nested.contains(&field.number) {
+                members.push(field);
+            }
+        }
+        Ok((wire::decode(&kept, span)?, members))
+    }
+
+    /// Notes a function's name, so that nodes anywhere can call it.
+    fn declare(&mut self, span: Span) -> Result<(proto::Function, Vec<Field>)> {
+        use proto::Function;
+        count(&mut self.graphs, 1, MAX_GRAPHS, "functions and branches")?;
+        let nested = [Function::NODE, Function::DEFAULT_ATTRIBUTE];
+        let (mut header, members) = self.split::<Function>(span, Function::PLAIN, &nested)?;
+        header.name = qualified(&header.domain, &header.name, &header.overload);
+        self.functions.insert(header.name.clone());
+        Ok((header, members))
+    }
+
+    fn function(&mut self, header: proto::Function, all: &[Field], scope: Scope) -> Result<Graph> {
+        let mut builder = scope.builder(header.name);
+        builder = header
+            .input
+            .into_iter()
+            .fold(builder, GraphBuilder::parameter);
+        builder = header
+            .output
+            .into_iter()
+            .fold(builder, GraphBuilder::output);
+        for field in numbered(all, proto::Function::DEFAULT_ATTRIBUTE) {
+            let (name, value) = self.attribute(field.nested()?, scope)?;
+            if matches!(value, Attribute::Graph(_)) {
+                let message = format!("the default of attribute {name:?} is a graph");
+                return Err(FormatError::unsupported(message));
+            }
+            builder = builder.default_attribute(name, value);
+        }
+        self.finish(builder, numbered(all, proto::Function::NODE), scope)
+    }
+
+    fn graph(&mut self, span: Span, scope: Scope) -> Result<Graph> {
+        use proto::Graph as G;
+        if scope.depth > MAX_NESTING {
+            return Err(FormatError::over_limit(MAX_NESTING, "levels of branches"));
+        }
+        count(&mut self.graphs, 1, MAX_GRAPHS, "functions and branches")?;
+        let nested = [
+            G::NODE,
+            G::INITIALIZER,
+            G::INPUT,
+            G::OUTPUT,
+            G::SPARSE_INITIALIZER,
+        ];
+        let (header, members) = self.split::<G>(span, G::PLAIN, &nested)?;
+        if let Some(sparse) = numbered(&members, G::SPARSE_INITIALIZER).next() {
+            let error = FormatError::unsupported("sparse initializers are not supported");
+            return Err(error.at(Place::Byte(sparse.whole.start)));
+        }
+        let mut builder = scope.builder(header.name);
+        let mut weights = HashSet::new();
+        for field in numbered(&members, G::INITIALIZER) {
+            let stored = tensor::read(&mut self.wire, self.folder.as_mut(), field.nested()?)?;
+            self.tensors.weights.push(field.payload);
+            weights.insert(stored.name.clone());
+            builder = builder.weight(stored.name, stored.value);
+        }
+        for field in numbered(&members, G::INPUT) {
+            let input: proto::ValueInfo = self.wire.message(field)?;
+            if weights.contains(&input.name) {
+                continue;
+            }
+            builder = match scope.depth {
+                0 => self
+                    .typed_input(builder, &input)
+                    .map_err(|error| error.about(&format!("input {:?}", input.name)))?,
+                _ => builder.parameter(input.name),
+            };
+        }
+        for field in numbered(&members, G::OUTPUT) {
+            builder = builder.output(self.wire.message::<proto::ValueInfo>(field)?.name);
+        }
+        self.finish(builder, numbered(&members, G::NODE), scope)
+    }
+
+    fn typed_input(&mut self, to: GraphBuilder, input: &proto::ValueInfo) -> Result<GraphBuilder> {
+        let ty = input.ty.as_ref().and_then(|ty| ty.tensor.as_ref());
+        let ty = ty.ok_or_else(|| FormatError::unsupported("only dense tensors are supported"))?;
+        let shape = ty.shape.as_ref();
+        let shape = shape.ok_or_else(|| FormatError::unsupported("its rank is not stated"))?;
+        if shape.dims.len() > MAX_RANK {
+            return Err(FormatError::over_limit(MAX_RANK, "axes"));
+        }
+        self.wire.count_fields(shape.dims.len())?;
+        let dims = shape.dims.iter().map(|dim| {
+            // Exporters write -1 and "?" for lengths that they do not know.
+            match dim.length.and_then(|length| usize::try_from(length).ok()) {
+                Some(length) => Dim::Fixed(length),
+                None if matches!(dim.symbol.as_str(), "" | "?") => Dim::Unknown,
+                None => Dim::symbol(&dim.symbol),
+            }
+        });
+        Ok(to.input(&input.name, tensor::element_type(ty.element)?, dims))
+    }
+
+    fn finish(
+        &mut self,
+        mut builder: GraphBuilder,
+        nodes: impl Iterator<Item = Field> + Clone,
+        scope: Scope,
+    ) -> Result<Graph> {
+        count(&mut self.nodes, nodes.clone().count(), MAX_NODES, "nodes")?;
+        for field in nodes {
+            builder = builder.node(self.node(field.nested()?, scope)?);
+        }
+        Ok(builder.build()?)
+    }
+
+    fn node(&mut self, span: Span, scope: Scope) -> Result<Node> {
+        use proto::Node as N;
+        let (header, attributes) = self.split::<N>(span, N::PLAIN, &[N::ATTRIBUTE])?;
+        if header.op_type.is_empty() {
+            return Err(span.malformed(format!("node {:?} has no operator", header.name)));
+        }
+        count(
+            &mut 0,
+            attributes.len(),
+            MAX_ATTRIBUTES,
+            "attributes on a node",
+        )?;
+        let operator = qualified(&header.domain, &header.op_type, &header.overload);
+        let mut node = if self.functions.contains(&operator) {
+            Node::call(operator, header.input, header.output)
+        } else {
+            if is_own(&header.domain) {
+                scope.check_opset()?;
+            }
+            Node::new(operator, header.input, header.output)
+        };
+        node = node.named(header.name);
+        node.attributes.reserve_exact(attributes.len());
+        for field in attributes {
+            let (name, value) = self.attribute(field.nested()?, scope)?;
+            node = node.attribute(name, value);
+        }
+        Ok(node)
+    }
+
+    fn attribute(&mut self, span: Span, scope: Scope) -> Result<(String, Attribute)> {
+        use proto::Attribute as A;
+        let (header, members) = self.split::<A>(span, A::PLAIN, &[A::TENSOR, A::GRAPH])?;
+        self.wire
+            .count_fields(header.ints.len() + header.floats.len())?;
+        if !header.reference.is_empty() {
+            return Ok((header.name, Attribute::Reference(header.reference)));
+        }
+        let lacks = |what| span.malformed(format!("attribute {:?} has no {what}", header.name));
+        let only = |number| {
+            let mut found = None;
+            numbered(&members, number).try_for_each(|field| field.once(&mut found, "value"))?;
+            found.ok_or_else(|| lacks("value"))
+        };
+        let value = match AttributeKind::try_from(header.kind).map_err(|_| lacks("known type"))? {
+            AttributeKind::Float => Attribute::Float(header.float),
+            AttributeKind::Int => Attribute::Int(header.int),
+            AttributeKind::Floats => Attribute::Floats(header.floats),
+            AttributeKind::Ints => Attribute::Ints(header.ints),
+            AttributeKind::String => String::from_utf8(header.text)
+                .map_or_else(|_| Attribute::Other("Bytes".into()), Attribute::Text),
+            AttributeKind::Tensor => self.tensor_attribute(only(A::TENSOR)?)?,
+            AttributeKind::Graph => {
+                let depth = scope.depth + 1;
+                self.graph(only(A::GRAPH)?, Scope { depth, ..scope })?
+                    .into()
+            }
+            other => Attribute::Other(format!("{other:?}")),
+        };
+        Ok((header.name, value))
+    }
+
+    fn tensor_attribute(&mut self, span: Span) -> Result<Attribute> {
+        let stored = tensor::read(&mut self.wire, self.folder.as_mut(), span)?;
+        if stored.external {
+            self.tensors.attributes.push((span, stored.value.clone()));
+        }
+        Ok(Attribute::Tensor(stored.value))
+    }
+}
+
+impl Scope {
+    fn builder(self, name: String) -> GraphBuilder {
+        GraphBuilder::new(name).opset(self.opset.unwrap_or(DEFAULT_OPSET))
+    }
+
+    fn check_opset(self) -> Result<()> {
+        match self.opset {
+            Some(version) if OPSETS.contains(&version) => Ok(()),
+            Some(version) => Err(FormatError::unsupported(format!(
+                "operator set {version} is not supported, only {} to {}; \
+                 onnx.version_converter converts models",
+                OPSETS.start(),
+                OPSETS.end()
+            ))),
+            None => Err(FormatError::malformed("the model states no operator set")),
+        }
+    }
+}
+
+fn numbered(fields: &[Field], number: u32) -> impl Iterator<Item = Field> + Clone {
+    fields
+        .iter()
+        .filter(move |field| field.number == number)
+        .copied()
+}
+
+fn count(total: &mut usize, more: usize, limit: usize, what: &str) -> Result<()> {
+    *total += more;
+    if *total > limit {
+        return Err(FormatError::over_limit(limit, what));
+    }
+    Ok(())
+}
+
+fn is_own(domain: &str) -> bool {
+    matches!(domain, "" | "ai.onnx")
+}
+
+fn own_opset(imports: &[proto::Opset]) -> Option<i64> {
+    let own = imports.iter().rfind(|opset| is_own(&opset.domain));
+    own.map(|opset| opset.version)
+}
+
+fn qualified(domain: &str, name: &str, overload: &str) -> String {
+    match (is_own(domain), overload) {
+        (true, "") => name.to_owned(),
+        (false, "") => format!("{domain}.{name}"),
+        _ => format!("{}:{overload}", qualified(domain, name, "")),
+    }
+}
+
+impl From<GraphError> for FormatError {
+    fn from(error: GraphError) -> Self {
+        match error {
+            GraphError::Limit { .. } => Self::new(FormatErrorKind::TooLarge, error),
+            _ => Self::malformed(error),
+        }
+    }
+}

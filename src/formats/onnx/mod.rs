@@ -1,0 +1,72 @@
+//! ONNX models, from operator set 9 to 29.
+//!
+//! Opening a file reads its graph only. Weights stay on disk until a run needs them, so the file
+//! must not be changed in place while the model is in use; replacing it by a rename is safe.
+//!
+//! An initializer that is also listed as an input counts as a weight. Operators are not checked
+//! here: compiling the model lists all those that are unsupported.
+//!
+//! ```
+//! let model = tenpool::formats::onnx::load("tests/models/data/lenet.onnx")?;
+//! assert_eq!(model.inputs()[0].name(), "x");
+//! assert_eq!(model.weights()[0].0, "0.weight");
+//! # Ok::<(), tenpool::formats::FormatError>(())
+//! ```
+
+mod external;
+mod import;
+mod proto;
+mod tensor;
+mod wire;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::FormatError;
+use crate::graph::Model;
+use external::Folder;
+use import::Importer;
+use wire::Source;
+
+type Result<T> = std::result::Result<T, FormatError>;
+
+/// Reads the model at `path`. Its external data must lie in the same folder, or below it.
+pub fn load(path: impl AsRef<Path>) -> Result<Model> {
+    Ok(OnnxFile::open(path)?.model)
+}
+
+/// Reads a model that has no external data, and copies its weights.
+pub fn from_bytes(bytes: &[u8]) -> Result<Model> {
+    let (model, _) = Importer::new(Source::Memory(bytes), None).model()?;
+    Ok(model)
+}
+
+/// A model together with its file, of which it can write a trained copy.
+#[derive(Debug)]
+pub struct OnnxFile {
+    model: Model,
+    file: Arc<std::fs::File>,
+    length: u64,
+    tensors: import::Tensors,
+}
+
+impl OnnxFile {
+    /// Reads the model at `path`, as [`load`] does.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let (file, length) = super::seekable::open(path)?;
+        let source = Source::File(&file, length);
+        let (model, tensors) = Importer::new(source, Some(Folder::of(path)?)).model()?;
+        Ok(Self {
+            model,
+            file,
+            length,
+            tensors,
+        })
+    }
+
+    /// The model.
+    pub fn model(&self) -> &Model {
+        &self.model
+    }
+}
