@@ -1,0 +1,236 @@
+use serde_json::{Value, json};
+use std::fs;
+use std::process::Command;
+use tempfile::TempDir;
+
+const PROBLEM: &str = "id,lower,upper,size\na,0,2,1024\nb,1,3,512\nc,2,4,1024\n";
+
+struct Folder(TempDir);
+
+impl Folder {
+    fn with(input: &str) -> Self {
+        let folder = Self(tempfile::tempdir().unwrap());
+        fs::write(folder.0.path().join("in.csv"), input).unwrap();
+        folder
+    }
+
+    fn command(&self, line: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_tenpool"));
+        command.current_dir(self.0.path()).args(line.split(' '));
+        command
+    }
+
+    /// Standard output, then standard error.
+    fn text(&self, line: &str, status: i32) -> (String, String) {
+        let output = self.command(line).output().unwrap();
+        let [out, errors] =
+            [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        assert_eq!(output.status.code(), Some(status), "{line}: {errors}");
+        assert_eq!(errors.is_empty(), status == 0, "{line}: {errors}");
+        (out, errors)
+    }
+
+    fn json(&self, line: &str, status: i32) -> Value {
+        serde_json::from_str(&self.text(&format!("{line} --json"), status).0).unwrap()
+    }
+
+    fn file(&self, name: &str) -> Option<String> {
+        fs::read_to_string(self.0.path().join(name)).ok()
+    }
+}
+
+#[test]
+fn a_plan_in_either_format_verifies() {
+    let folder = Folder::with(PROBLEM);
+    for out in ["out.csv", "OUT.JSON"] {
+        for line in [
+            format!("plan in.csv --output {out} --effort fast --threads 1"),
+            format!("verify {out}"),
+        ] {
+            let result = folder.json(&line, 0);
+            assert_eq!(
+                [
+                    &result["arena_bytes"],
+                    &result["lower_bound"],
+                    &result["optimal"]
+                ],
+                [&json!(1536), &json!(1536), &json!(true)]
+            );
+            assert!(result["seconds"].is_f64());
+        }
+    }
+}
+
+#[test]
+fn minimallocs_flags_are_accepted() {
+    let folder = Folder::with(PROBLEM);
+    for timeout in ["10s", "1m30s", "500ms", "2.5", "inf"] {
+        folder.text(&format!("plan --input=in.csv --output=out.csv --capacity=1536 --timeout={timeout} --validate"), 0);
+    }
+    assert!(
+        folder
+            .file("out.csv")
+            .unwrap()
+            .starts_with("id,lower,upper,size,offset\na,0,2,1024,")
+    );
+}
+
+#[test]
+fn what_does_not_fit_is_explained_and_writes_no_plan() {
+    let folder = Folder::with(PROBLEM);
+    folder.text("plan in.csv --capacity 1.5KiB", 0);
+    let result = folder.json(
+        "plan in.csv --capacity 1.5kB --output out.csv --report why.svg",
+        3,
+    );
+    let expected = json!({"proved": true, "capacity": 1500, "missing_bytes": 36, "step": 1, "memory": null, "buffers": ["a", "b"]});
+    assert_eq!(result["does_not_fit"], expected);
+    assert_eq!(folder.file("out.csv"), None);
+    assert_eq!(
+        folder
+            .file("why.svg")
+            .unwrap()
+            .matches(r##"fill="#d92d20""##)
+            .count(),
+        2
+    );
+    assert!(
+        folder
+            .text("plan in.csv --capacity 1K", 3)
+            .0
+            .contains("does not fit (proved)")
+    );
+}
+
+#[test]
+fn offsets_in_the_input_are_fixed_unless_unpinned() {
+    let folder = Folder::with("id,lower,upper,size,offset\np,0,2,16,100\na,0,2,16,\n");
+    assert_eq!(folder.json("plan in.csv", 0)["arena_bytes"], 116);
+    assert_eq!(folder.json("plan in.csv --unpin", 0)["arena_bytes"], 32);
+    assert!(
+        folder
+            .text("verify in.csv", 1)
+            .1
+            .contains("line 3, column 5")
+    );
+}
+
+#[test]
+fn memories_come_from_the_command_line() {
+    let folder = Folder::with("id,lower,upper,size,benefit\nhot,0,2,64,900\ncold,0,2,64,1\n");
+    let result = folder.json("plan in.csv --memory sram=100 --memory dram -o out.csv", 0);
+    assert_eq!(
+        result["memories"][0],
+        json!({"name": "sram", "capacity": 100, "bytes": 64})
+    );
+    assert!(
+        folder
+            .file("out.csv")
+            .unwrap()
+            .contains("hot,0,2,64,sram,900,0")
+    );
+    folder.text("verify out.csv", 0);
+    folder.text("verify out.csv --memory sram=63 --memory dram", 3);
+    folder.text("verify out.csv --capacity 127", 3);
+}
+
+#[test]
+fn an_audit_names_every_fault() {
+    let folder = Folder::with(
+        "id,lower,upper,size,alignment,offset\na,0,2,16,,0\nb,1,3,16,,8\nc,1,2,16,8,12\n",
+    );
+    let (summary, _) = folder.text("verify in.csv --report audit.html --capacity 1", 1);
+    for fault in [
+        "`a` overlaps `b`",
+        "`a` overlaps `c`",
+        "`b` overlaps `c`",
+        "`c` is misaligned",
+    ] {
+        assert!(
+            summary.contains(fault) && folder.file("audit.html").unwrap().contains(fault),
+            "{summary}"
+        );
+    }
+    assert!(folder.text("plan in.csv", 1).1.contains("`c`"));
+}
+
+#[test]
+fn an_audit_says_what_could_be_saved() {
+    let folder = Folder::with("id,lower,upper,size,offset\na,0,1,16,0\nb,1,2,16,16\n");
+    let result = folder.json("verify in.csv --capacity 32", 0);
+    assert_eq!(
+        [
+            &result["arena_bytes"],
+            &result["saving_bytes"],
+            &result["optimal"]
+        ],
+        [&json!(32), &json!(16), &json!(false)]
+    );
+    assert!(
+        folder
+            .text("verify in.csv --capacity 31", 3)
+            .1
+            .contains("`b`")
+    );
+}
+
+#[test]
+fn compare_lists_every_planner() {
+    let folder = Folder::with(PROBLEM);
+    let result = folder.json("compare in.csv in.csv", 0);
+    assert_eq!(result["arena_bytes"], 2 * 1536);
+    let entries = result["inputs"][1]["planners"].as_array().unwrap();
+    assert_eq!(entries.len(), tenpool::planners::planners().len());
+    assert_eq!(
+        entries
+            .iter()
+            .find(|entry| entry["planner"] == "bump")
+            .unwrap()["arena_bytes"],
+        2560
+    );
+    assert!(
+        folder
+            .text("compare in.csv --planner bump", 0)
+            .0
+            .contains("66.67%")
+    );
+}
+
+#[test]
+fn bad_usage_and_bad_input_have_their_own_statuses() {
+    let folder = Folder::with(PROBLEM);
+    for options in [
+        "--planner best",
+        "--capacity 1XB",
+        "--capacity 1.5",
+        "--capacity 99999999PiB",
+        "--time-limit=-1",
+        "--time-limit nan",
+        "--output out.png",
+        "--report out.csv",
+        "--memory 64KiB",
+    ] {
+        folder.text(&format!("plan in.csv {options}"), 2);
+    }
+    assert!(
+        folder.json("plan absent.csv", 1)["error"]
+            .as_str()
+            .unwrap()
+            .starts_with("absent.csv: ")
+    );
+    folder.text("plan in.csv --output absent/out.csv", 1);
+    folder.text("verify in.csv", 1);
+}
+
+#[test]
+fn a_closed_pipe_is_no_failure() {
+    let folder = Folder::with(PROBLEM);
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let output = folder
+        .command("plan in.csv")
+        .stdout(writer)
+        .output()
+        .unwrap();
+    assert_eq!((output.status.code(), output.stderr), (Some(0), Vec::new()));
+}
