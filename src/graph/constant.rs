@@ -103,9 +103,7 @@ impl Constant {
                 target.copy_from_slice(&bytemuck::cast_slice(words)[..self.ty.bytes()]);
                 Ok(())
             }
-            Data::File(range) => {
-                std::os::unix::fs::FileExt::read_exact_at(&*range.file, target, range.offset)
-            }
+            Data::File(range) => crate::arena::Store::read(&*range.file, range.offset, target),
         }
     }
 

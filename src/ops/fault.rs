@@ -14,7 +14,7 @@ pub(crate) enum Fault {
     Invalid(String),
     #[error("{0}")]
     Host(OperatorError),
-    #[error("cannot load a constant: {0}")]
+    #[error("cannot reach its data: {0}")]
     Io(#[from] std::io::Error),
 }
 

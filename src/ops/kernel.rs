@@ -61,6 +61,11 @@ pub(crate) trait Op: Any + Debug + Send + Sync {
         0.0
     }
 
+    /// Bytes that a run reads from and writes to files, for cost estimates.
+    fn file_bytes(&self) -> usize {
+        0
+    }
+
     /// The axis of every output that corresponds, position by position, to `axis` of `input`, if
     /// each position is computed alone and in the same way. A batch can be split only along such
     /// axes, so `None` is always safe.

@@ -5,9 +5,11 @@
 //! is lowered to other operators needs none of its own.
 
 mod accumulate;
+pub(crate) mod branch;
 pub(crate) mod cast;
 mod check;
 pub(crate) mod conv;
+pub(crate) mod custom;
 pub(crate) mod dense;
 mod dropout;
 pub(crate) mod elementwise;
@@ -17,15 +19,18 @@ mod fold;
 mod gather;
 mod generate;
 mod kernel;
+pub(crate) mod loss;
 pub(crate) mod matmul;
 pub(crate) mod movement;
 pub(crate) mod norm;
+pub(crate) mod optimizer;
 mod pooling;
 pub(crate) mod reduce;
 mod registry;
 mod shape;
 mod site;
 pub(crate) mod softmax;
+pub(crate) mod spill;
 mod sweep;
 pub(crate) mod view;
 mod walk;

@@ -104,7 +104,7 @@ impl Table {
 
     pub fn is_contiguous(&self, key: Key) -> bool {
         let tensor = &self.tensors[key];
-        tensor.window.is_none() || tensor.extent == tensor.shape.iter().product()
+        tensor.window.is_none() || tensor.extent == tensor.shape.iter().product::<u64>()
     }
 
     /// Where something `offset` elements into a contiguous tensor lies in that tensor's root.

@@ -1,0 +1,40 @@
+//! A flow on its way through the passes.
+
+use super::CompileError;
+use super::origin::{Origin, Origins};
+use crate::ops::{self, Flow, Value};
+
+pub(super) struct Draft {
+    pub(super) flow: Flow,
+    pub(super) origins: Origins,
+    /// The value of each weight that the model reaches, by its index in the model.
+    pub(super) weights: Vec<Option<Value>>,
+    /// Names that the model gives to computed values.
+    pub(super) names: Vec<(Value, String)>,
+}
+
+impl Draft {
+    /// Has the steps added from now on stand for this node.
+    pub(super) fn enter(&mut self, name: &str, operator: &str, scope: usize, backward: bool) {
+        self.enter_origin(Origin {
+            name: name.into(),
+            operator: operator.into(),
+            scope,
+            backward,
+        });
+    }
+
+    pub(super) fn enter_origin(&mut self, origin: Origin) {
+        self.flow.origin = self.origins.nodes.len();
+        self.origins.nodes.push(origin);
+    }
+
+    /// Runs `add`, and lays a fault at the current node.
+    pub(super) fn build<T>(
+        &mut self,
+        add: impl FnOnce(&mut Flow) -> ops::Result<T>,
+    ) -> Result<T, CompileError> {
+        add(&mut self.flow)
+            .map_err(|fault| CompileError::at(&self.origins.nodes[self.flow.origin], fault))
+    }
+}
