@@ -1,4 +1,4 @@
-//! What the drivers need from a complete search.
+//! What the drivers need from a search.
 
 use alloc::{boxed::Box, vec::Vec};
 
@@ -7,6 +7,14 @@ pub(super) enum Verdict {
     Found(Vec<u64>),
     Impossible,
     Paused,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Style {
+    /// Attempts start from nothing and grow without limit, so one of them ends in a verdict.
+    Complete,
+    /// Attempts are short, and most build on the bottom of the best partial plan so far.
+    Climbing,
 }
 
 /// One resumable search.
@@ -18,8 +26,8 @@ pub(super) trait Engine: Send {
     /// The work done since this was last called.
     fn take_work(&mut self) -> u64;
 
-    /// Offers a plan, too tall but otherwise valid, for later runs to stay close to.
-    fn guide(&mut self, _offsets: &[u64]) {}
+    /// The attempts begun at the present capacity.
+    fn attempts(&self) -> u64;
 }
 
 /// Items that can be placed without regard to any others.
@@ -27,6 +35,5 @@ pub(super) trait Component: Sync {
     /// Their positions in the task.
     fn items(&self) -> &[usize];
 
-    /// The search for one lane; lanes differ in their choices.
-    fn engine(&self, lane: usize) -> Box<dyn Engine + '_>;
+    fn engine(&self, style: Style, seed: u64) -> Box<dyn Engine + '_>;
 }

@@ -1,18 +1,29 @@
 //! The drivers: does a task fit a capacity, and what is the least capacity that it fits?
 
 use super::budget::Budget;
-use super::engine::{Component, Verdict};
+use super::engine::{Component, Style, Verdict};
 use super::general::Conflicts;
-use super::lanes::{LANES, Lanes};
-use super::numbers::Random;
+use super::lanes::Lanes;
+use super::rungs::{self, Rungs, Span};
 use super::task::{Best, Fit, Task};
 use super::valleys;
-use alloc::{boxed::Box, collections::BinaryHeap, vec, vec::Vec};
+use alloc::{
+    boxed::Box,
+    collections::{BinaryHeap, VecDeque},
+    vec,
+    vec::Vec,
+};
 use core::cmp::Reverse;
 
 /// Splits a task for the best engine that takes it; `None` if the budget cannot pay for that.
 fn components(task: &Task, budget: &mut Budget) -> Option<Vec<Box<dyn Component>>> {
-    if !budget.afford(300 * task.items.len() as u64) {
+    let fixed = task
+        .items
+        .iter()
+        .filter(|item| item.fixed.is_some())
+        .count() as u64;
+    let count = task.items.len() as u64;
+    if !budget.afford((300 * count).saturating_add(fixed.saturating_mul(count - fixed))) {
         return None;
     }
     let solid = task.concurrent.is_none() && task.items.iter().all(|item| item.pieces.is_none());
@@ -30,16 +41,16 @@ pub(crate) fn fit(task: &Task, capacity: u64, budget: &mut Budget) -> Fit {
     components.sort_by_key(|component| component.items().len());
     let mut offsets = vec![0; task.items.len()];
     // Taking turns keeps a hard component from hiding an impossible one.
-    let mut open: alloc::collections::VecDeque<_> = components
+    let mut open: VecDeque<_> = components
         .iter()
-        .map(|component| (component, Lanes::new(&**component)))
+        .map(|component| (component, Lanes::new(&**component, |_| Style::Complete)))
         .collect();
     while let Some((component, mut lanes)) = open.pop_front() {
         if budget.is_spent() {
             return Fit::Unknown;
         }
         let settles = |_, verdict: &Verdict| !matches!(verdict, Verdict::Paused);
-        match lanes.round(|_| capacity, None, &settles, budget).pop() {
+        match lanes.round(|_, _| capacity, &settles, budget).pop() {
             Some((_, Verdict::Found(found))) => scatter(&**component, &found, &mut offsets),
             Some((_, Verdict::Impossible)) => return Fit::Impossible,
             _ => open.push_back((component, lanes)),
@@ -88,13 +99,14 @@ pub(crate) fn minimize(
             )
         })
         .collect();
-    let mut ladders: Vec<Option<Ladder>> = components.iter().map(|_| None).collect();
+    let mut ladders: Vec<Option<(Lanes, Rungs)>> = components.iter().map(|_| None).collect();
     while best.height > best.bound.max(enough) && !budget.is_spent() {
         let Some((mut top, Reverse(index))) = tallest.pop() else {
             break;
         };
         let component = &*components[index];
-        let ladder = ladders[index].get_or_insert_with(|| Ladder::new(component));
+        let (lanes, rungs) = ladders[index]
+            .get_or_insert_with(|| (Lanes::new(component, rungs::style), Rungs::default()));
         let goal = best.bound.max(enough);
         let highest = (top - 1) / granule * granule;
         let settles = |capacity: u64, verdict: &Verdict| match verdict {
@@ -102,11 +114,15 @@ pub(crate) fn minimize(
             Verdict::Impossible => capacity >= highest,
             Verdict::Paused => false,
         };
-        let plan = gather(component, &best.offsets);
+
         let before = (best.height, best.bound);
-        let rungs = &mut ladder.rungs;
-        let capacity = |lane| rungs.capacity(lane, goal / granule, highest / granule) * granule;
-        for (capacity, verdict) in ladder.lanes.round(capacity, Some(&plan), &settles, budget) {
+        let span = Span {
+            bound: best.bound / granule,
+            goal: goal / granule,
+            highest: highest / granule,
+        };
+        let capacity = |lane, attempts| rungs.capacity(lane, attempts, span) * granule;
+        for (capacity, verdict) in lanes.round(capacity, &settles, budget) {
             match verdict {
                 Verdict::Found(offsets) if height(component, &offsets) < top => {
                     top = height(component, &offsets);
@@ -116,7 +132,7 @@ pub(crate) fn minimize(
                 _ => {}
             }
         }
-        ladder.rungs.bound_rose = best.bound > before.1;
+        rungs.just_refuted = best.bound > before.1;
         if top <= goal {
             ladders[index] = None;
         }
@@ -132,51 +148,5 @@ pub(crate) fn minimize(
 fn scatter(component: &dyn Component, found: &[u64], offsets: &mut [u64]) {
     for (&item, &offset) in component.items().iter().zip(found) {
         offsets[item] = offset;
-    }
-}
-
-struct Ladder<'a> {
-    lanes: Lanes<'a>,
-    rungs: Rungs,
-}
-
-impl<'a> Ladder<'a> {
-    fn new(component: &'a dyn Component) -> Self {
-        let rungs = Rungs {
-            random: Random(0),
-            current: [0; LANES],
-            bound_rose: false,
-        };
-        Self {
-            lanes: Lanes::new(component),
-            rungs,
-        }
-    }
-}
-
-/// Chooses each lane's capacity, in granules.
-struct Rungs {
-    random: Random,
-    current: [u64; LANES],
-    bound_rose: bool,
-}
-
-impl Rungs {
-    fn capacity(&mut self, lane: usize, lowest: u64, highest: u64) -> u64 {
-        let gap = highest - lowest;
-        match lane {
-            // Refutations that come easily are worth a bisection.
-            0 if self.bound_rose => lowest + gap / 2,
-            0 | 1 => lowest,
-            // Exhausting this one proves the plan optimal.
-            2 => highest,
-            _ => {
-                let current = &mut self.current[lane];
-                if !(lowest..=highest).contains(current) || self.random.below(8) == 0 {
-                    *current = highest - self.random.next() % ((gap >> (lane - 3)) + 1);
-                }
-                *current
-            }
-        }
     }
 }

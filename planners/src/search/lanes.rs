@@ -1,7 +1,7 @@
 //! Runs a fixed number of searches side by side, with a result that no thread count changes.
 
 use super::budget::Budget;
-use super::engine::{Component, Engine, Verdict};
+use super::engine::{Component, Engine, Style, Verdict};
 use alloc::{boxed::Box, vec::Vec};
 
 /// Searches per component, and so the most threads that help.
@@ -15,6 +15,7 @@ const SOLO_ROUNDS: u64 = 8;
 
 pub(super) struct Lanes<'a> {
     component: &'a dyn Component,
+    style: fn(usize) -> Style,
     engines: Vec<Box<dyn Engine + 'a>>,
     rounds: u64,
 }
@@ -27,20 +28,20 @@ struct Turn<'a, 'b> {
 }
 
 impl<'a> Lanes<'a> {
-    pub fn new(component: &'a dyn Component) -> Self {
+    pub fn new(component: &'a dyn Component, style: fn(usize) -> Style) -> Self {
         Self {
             component,
+            style,
             engines: Vec::new(),
             rounds: 0,
         }
     }
 
-    /// Gives each lane a slice of work at `capacity(lane)`, and returns the capacities and verdicts
+    /// Gives each lane a slice of work at `capacity(lane, attempts)`, and returns the capacities and verdicts
     /// up to the first that `settles` the component, after which no round may follow.
     pub fn round(
         &mut self,
-        mut capacity: impl FnMut(usize) -> u64,
-        guide: Option<&[u64]>,
+        mut capacity: impl FnMut(usize, u64) -> u64,
         settles: &(dyn Fn(u64, &Verdict) -> bool + Sync),
         budget: &mut Budget,
     ) -> Vec<(u64, Verdict)> {
@@ -53,19 +54,16 @@ impl<'a> Lanes<'a> {
         };
         self.rounds += 1;
         while self.engines.len() < lanes {
-            self.engines.push(self.component.engine(self.engines.len()));
+            let lane = self.engines.len();
+            self.engines
+                .push(self.component.engine((self.style)(lane), lane as u64));
         }
-        let slice =
-            SLICE.min(
-                budget
-                    .work
-                    .div_ceil(lanes as u64)
-                    .div_ceil(if lanes == 1 { 2 } else { 1 }),
-            );
+        // A lone lane leaves half of a small budget to the others.
+        let slice = SLICE.min(budget.work.div_ceil(lanes.max(2) as u64));
         let mut turns: Vec<_> = (self.engines.iter_mut().enumerate())
             .map(|(lane, engine)| Turn {
+                capacity: capacity(lane, engine.attempts()),
                 engine: engine.as_mut(),
-                capacity: capacity(lane),
                 verdict: Verdict::Paused,
             })
             .collect();
@@ -74,9 +72,7 @@ impl<'a> Lanes<'a> {
             if stop() {
                 return true;
             }
-            if let Some(offsets) = guide {
-                turn.engine.guide(offsets);
-            }
+
             turn.verdict = turn.engine.run(turn.capacity, slice);
             settles(turn.capacity, &turn.verdict)
         });

@@ -11,6 +11,8 @@ mod general;
 mod ladder;
 mod lanes;
 mod numbers;
+mod restarts;
+mod rungs;
 mod task;
 #[cfg(test)]
 mod tests;

@@ -2,7 +2,7 @@
 
 use super::descent::Descent;
 use crate::search::budget::Budget;
-use crate::search::engine::{Component, Engine};
+use crate::search::engine::{Component, Engine, Style};
 use crate::search::numbers::gcd;
 use crate::search::task::{Task, sections};
 use alloc::{boxed::Box, vec, vec::Vec};
@@ -12,11 +12,17 @@ use core::ops::Range;
 const MOST_COLLISIONS: usize = 1 << 21;
 
 /// An offset less `other`'s may not lie strictly between `low` and `high`.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) struct Collision {
     pub other: usize,
     pub low: i128,
     pub high: i128,
+}
+
+impl Node {
+    pub fn area(&self) -> f32 {
+        self.span as f32 * self.size as f32
+    }
 }
 
 pub(super) struct Node {
@@ -29,6 +35,8 @@ pub(super) struct Node {
     pub sag: i128,
     /// Sections in which the node is live.
     pub span: usize,
+    /// Whether the node before it could stand in for it.
+    pub twin: bool,
 }
 
 /// Bytes of a node that belong to a range of cliques, within which no two slabs share a byte.
@@ -95,6 +103,7 @@ impl Conflicts {
                 collisions,
                 sag: 0,
                 span: 1,
+                twin: false,
             });
         }
         let mut conflicts = Self {
@@ -105,6 +114,7 @@ impl Conflicts {
             play: None,
         };
         conflicts.measure_play(task);
+        conflicts.find_twins(task);
         conflicts.add_sections(task);
         if task.concurrent.is_some() {
             conflicts.add_greedy_cliques(budget);
@@ -136,6 +146,20 @@ impl Conflicts {
         self.play = Some(play);
         for node in &mut self.nodes {
             node.sag = (play - 1).saturating_sub(lowest_support(node)).max(0);
+        }
+    }
+
+    fn find_twins(&mut self, task: &Task) {
+        for second in 1..self.nodes.len() {
+            let first = second - 1;
+            let others = |node: usize| {
+                let collisions = self.nodes[node].collisions.iter();
+                collisions
+                    .filter(move |collision| collision.other != first && collision.other != second)
+            };
+            self.nodes[second].twin = self.play.is_none()
+                && task.items[self.items[first]] == task.items[self.items[second]]
+                && others(first).eq(others(second));
         }
     }
 
@@ -213,7 +237,7 @@ impl Component for Conflicts {
         &self.items
     }
 
-    fn engine(&self, lane: usize) -> Box<dyn Engine + '_> {
-        Box::new(Descent::new(self, lane as u64))
+    fn engine(&self, style: Style, seed: u64) -> Box<dyn Engine + '_> {
+        Box::new(Descent::new(self, style, seed))
     }
 }

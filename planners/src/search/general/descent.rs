@@ -5,14 +5,12 @@
 //! move down together: one of them rests on something placed.
 
 use super::conflicts::{Conflicts, Node};
-use crate::search::engine::{Engine, Verdict};
-use crate::search::numbers::{Random, luby};
+use crate::search::engine::{Engine, Style, Verdict};
+use crate::search::numbers::Random;
+use crate::search::restarts::Restarts;
 use alloc::{vec, vec::Vec};
 
 const NOWHERE: i128 = i128::MAX;
-
-/// Failures in the shortest run between restarts.
-const RESTART_FAILURES: u64 = 50;
 
 #[derive(Clone, Copy)]
 struct State {
@@ -40,17 +38,18 @@ pub(super) struct Descent<'a> {
     priority: Vec<f32>,
     /// Recent overloads per clique.
     failures: Vec<f32>,
-    failures_left: u64,
-    restarts: u64,
+    restarts: Restarts<i128>,
     random: Random,
     work: u64,
     blocked: Vec<(i128, i128)>,
     stacked: Vec<(i128, usize)>,
     load: Vec<i128>,
+    /// No plan from here has a node lower than this.
+    least: Vec<i128>,
 }
 
 impl<'a> Descent<'a> {
-    pub fn new(conflicts: &'a Conflicts, seed: u64) -> Self {
+    pub fn new(conflicts: &'a Conflicts, style: Style, seed: u64) -> Self {
         Self {
             conflicts,
             capacity: 0,
@@ -60,17 +59,17 @@ impl<'a> Descent<'a> {
             choices: Vec::new(),
             priority: Vec::new(),
             failures: vec![0.0; conflicts.cliques],
-            failures_left: 0,
-            restarts: 0,
+            restarts: Restarts::new(style),
             random: Random(seed),
             work: 0,
             blocked: Vec::new(),
             stacked: Vec::new(),
             load: vec![0; conflicts.cliques],
+            least: vec![0; conflicts.nodes.len()],
         }
     }
 
-    /// Starts again with only the fixed nodes placed. False if those leave no way to fit.
+    /// Starts again with only the fixed nodes and a foundation placed. False if those leave no way to fit.
     fn restart(&mut self) -> bool {
         let nodes = &self.conflicts.nodes;
         self.choices.clear();
@@ -81,15 +80,20 @@ impl<'a> Descent<'a> {
             next: 0,
         };
         self.states = nodes.iter().map(state).collect();
-        for (index, node) in nodes.iter().enumerate() {
-            let floor = self.states[index].floor;
-            if !self.locate(index) || node.fixed.is_some() && self.states[index].floor != floor {
+        for &(floor, index) in self.restarts.begin(&mut self.random) {
+            self.states[index] = State {
+                placed: true,
+                floor,
+                next: floor,
+            };
+        }
+        for index in 0..nodes.len() {
+            let State { placed, floor, .. } = self.states[index];
+            if !self.locate(index) || placed && self.states[index].floor != floor {
                 return false;
             }
         }
         self.trail.clear();
-        self.failures_left = RESTART_FAILURES * luby(self.restarts);
-        self.restarts += 1;
         self.failures.iter_mut().for_each(|count| *count *= 0.7);
         let mut blamed = vec![0.0; nodes.len()];
         for slab in &self.conflicts.slabs {
@@ -102,7 +106,7 @@ impl<'a> Descent<'a> {
             let degree = node.collisions.len() as f32;
             [
                 span,
-                span * size,
+                node.area(),
                 degree,
                 degree * size,
                 blamed + 0.01 * span,
@@ -159,6 +163,19 @@ impl<'a> Descent<'a> {
         floor != NOWHERE
     }
 
+    /// Puts a node at its next position. False at a dead end.
+    fn descend(&mut self, node: usize, level: i128) -> bool {
+        if self.states[node].next == NOWHERE || !self.could_fit(level) {
+            return false;
+        }
+        self.choices.push(Choice {
+            node,
+            trail: self.trail.len(),
+            banned: false,
+        });
+        self.place(node)
+    }
+
     fn place(&mut self, index: usize) -> bool {
         let offset = self.states[index].next;
         self.trail.push((index, self.states[index]));
@@ -178,25 +195,36 @@ impl<'a> Descent<'a> {
     /// Whether the unplaced nodes could still fit, given that none starts below `level`.
     fn could_fit(&mut self, level: i128) -> bool {
         let Conflicts { nodes, slabs, .. } = self.conflicts;
-        for (node, state) in nodes
-            .iter()
-            .zip(&self.states)
-            .filter(|(_, state)| !state.placed)
-        {
+        for (index, (node, state)) in nodes.iter().zip(&self.states).enumerate() {
+            self.least[index] = state.floor;
+            if state.placed {
+                continue;
+            }
             // A node that fits beneath all the others belongs there, and that has been tried.
-            if state.floor + node.size <= level || level + node.size > self.capacity {
+            if state.floor + node.size <= level {
                 return false;
             }
+            let mut least = state.floor.max(level);
+            if least < state.next && self.conflicts.play.is_none() {
+                // Short of its next position, it can only rest on a node that is yet to be placed.
+                let unplaced = node
+                    .collisions
+                    .iter()
+                    .filter(|collision| !self.states[collision.other].placed);
+                let rests = unplaced.map(|collision| {
+                    self.states[collision.other].floor.max(level) + collision.high
+                });
+                least = least.max(rests.fold(state.next, i128::min));
+                self.work += 4 * node.collisions.len() as u64;
+            }
+            if least > self.capacity - node.size {
+                return false;
+            }
+            self.least[index] = least;
         }
         self.stacked.clear();
         for (index, slab) in slabs.iter().enumerate() {
-            let state = &self.states[slab.node];
-            let bottom = slab.from
-                + if state.placed {
-                    state.floor
-                } else {
-                    state.floor.max(level)
-                };
+            let bottom = slab.from + self.least[slab.node];
             if bottom >= level {
                 self.stacked.push((-bottom, index));
             }
@@ -229,11 +257,12 @@ impl<'a> Descent<'a> {
         let unplaced = || (0..nodes.len()).filter(|&index| !self.states[index].placed);
         let key = |&index: &usize| {
             let next = self.states[index].next;
-            let hinted = self.restarts == 1 && nodes[index].hint == Some(next);
+            let hinted = self.restarts.attempts == 1 && nodes[index].hint == Some(next);
             // Positive floats sort as their bits do.
             (next, !hinted, !self.priority[index].to_bits())
         };
-        let index = unplaced().min_by_key(key)?;
+        let waits = |index: usize| nodes[index].twin && !self.states[index - 1].placed;
+        let index = unplaced().filter(|&index| !waits(index)).min_by_key(key)?;
         Some((
             index,
             self.states[index].next - unplaced().map(|index| nodes[index].sag).sum::<i128>(),
@@ -242,6 +271,18 @@ impl<'a> Descent<'a> {
 
     /// Bans the latest position that was taken. False if there is none.
     fn backtrack(&mut self) -> bool {
+        let placed = || {
+            self.states
+                .iter()
+                .enumerate()
+                .filter(|(_, state)| state.placed)
+        };
+        let area = placed()
+            .map(|(index, _)| self.conflicts.nodes[index].area())
+            .sum();
+        self.restarts
+            .fail(area, placed().map(|(index, state)| (state.floor, index)));
+        self.work += 4 * self.states.len() as u64;
         while let Some(Choice {
             node,
             trail,
@@ -272,36 +313,29 @@ impl<'a> Descent<'a> {
 
 impl Engine for Descent<'_> {
     fn run(&mut self, capacity: u64, work: u64) -> Verdict {
-        if self.capacity != i128::from(capacity) {
-            (self.capacity, self.failures_left) = (capacity.into(), 0);
-        }
+        self.capacity = capacity.into();
+        self.restarts.aim(capacity);
         let until = self.work + work;
         while self.work < until {
-            if self.failures_left == 0 && !self.restart() {
-                return Verdict::Impossible;
-            }
-            let Some((node, level)) = self.lowest() else {
-                return Verdict::Found(
-                    self.states.iter().map(|state| state.floor as u64).collect(),
-                );
-            };
-            if self.states[node].next != NOWHERE && self.could_fit(level) {
-                self.choices.push(Choice {
-                    node,
-                    trail: self.trail.len(),
-                    banned: false,
-                });
-                if self.place(node) {
+            if !self.restarts.is_due() || self.restart() {
+                let Some((node, level)) = self.lowest() else {
+                    return Verdict::Found(
+                        self.states.iter().map(|state| state.floor as u64).collect(),
+                    );
+                };
+                if self.descend(node, level) || self.backtrack() {
                     continue;
                 }
             }
-            self.failures_left -= 1;
-            if !self.backtrack() {
-                self.failures_left = 0;
+            if self.restarts.exhaust() {
                 return Verdict::Impossible;
             }
         }
         Verdict::Paused
+    }
+
+    fn attempts(&self) -> u64 {
+        self.restarts.attempts
     }
 
     fn take_work(&mut self) -> u64 {

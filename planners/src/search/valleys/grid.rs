@@ -61,10 +61,10 @@ pub(crate) fn parts(items: &[Item]) -> Option<Vec<Part>> {
         })
         .collect();
     blocks.sort_unstable();
-    Some(split(&blocks, unit, ceiling as i64))
+    split(&blocks, unit, ceiling as i64)
 }
 
-fn split(blocks: &[Block], unit: u64, ceiling: i64) -> Vec<Part> {
+fn split(blocks: &[Block], unit: u64, ceiling: i64) -> Option<Vec<Part>> {
     let mut parts = Vec::new();
     let (mut first, mut end) = (0, 0);
     for (index, block) in blocks.iter().enumerate() {
@@ -80,9 +80,9 @@ fn split(blocks: &[Block], unit: u64, ceiling: i64) -> Vec<Part> {
                 blocks[first..=index].iter().map(shifted).collect(),
                 unit,
                 ceiling,
-            ));
+            )?);
             first = index + 1;
         }
     }
-    parts
+    Some(parts)
 }

@@ -3,11 +3,13 @@
 
 mod descent;
 mod grid;
+mod obstacles;
 mod outline;
 mod part;
+mod strategy;
 mod survey;
 
-use super::engine::{Component, Engine};
+use super::engine::{Component, Engine, Style};
 use alloc::boxed::Box;
 pub(super) use grid::parts;
 
@@ -16,7 +18,7 @@ impl Component for part::Part {
         &self.items
     }
 
-    fn engine(&self, lane: usize) -> Box<dyn Engine + '_> {
-        Box::new(descent::Descent::new(self, lane as u64))
+    fn engine(&self, style: Style, seed: u64) -> Box<dyn Engine + '_> {
+        Box::new(descent::Descent::new(self, style, seed))
     }
 }

@@ -1,6 +1,6 @@
 //! A partial plan: the outline of what is placed, each unplaced block's floor, and an undo trail.
 
-use super::part::{Block, Part};
+use super::part::Part;
 use alloc::{vec, vec::Vec};
 use core::ops::Range;
 
@@ -9,6 +9,8 @@ use core::ops::Range;
 pub(super) struct Level(i64);
 
 impl Level {
+    const GROUND: Self = Self(1);
+
     pub fn new(height: i64, solid: bool) -> Self {
         Self(height << 1 | i64::from(solid))
     }
@@ -39,6 +41,7 @@ struct Step {
     sections: Range<usize>,
     placed: Option<usize>,
     floors: usize,
+    area: f32,
 }
 
 pub(super) struct Outline<'a> {
@@ -58,6 +61,8 @@ pub(super) struct Outline<'a> {
     /// An unplaced block's lowest offset; a placed block's offset.
     pub floor: Vec<Level>,
     pub unplaced: Vec<u64>,
+    /// What the placed blocks cover, in units times sections.
+    pub area: f32,
     pub work: u64,
     steps: Vec<Step>,
     old_sections: Vec<(Level, u32)>,
@@ -70,18 +75,19 @@ pub(super) struct Outline<'a> {
 impl<'a> Outline<'a> {
     pub fn new(part: &'a Part) -> Self {
         let (blocks, sections) = (part.blocks.len(), part.sections);
-        let ground = Level::new(0, true);
+
         Self {
             part,
             capacity: 0,
             limit: vec![0; blocks],
-            level: vec![ground; sections],
+            level: vec![Level::GROUND; sections],
             top: vec![GROUND; sections],
             room: vec![0; sections],
             crossing: part.crossing.clone(),
             dirty: vec![true; sections],
-            floor: vec![ground; blocks],
+            floor: vec![Level::GROUND; blocks],
             unplaced: vec![0; blocks.div_ceil(64)],
+            area: 0.0,
             work: 0,
             steps: Vec::new(),
             old_sections: Vec::new(),
@@ -95,37 +101,59 @@ impl<'a> Outline<'a> {
         }
     }
 
-    /// Empties the plan. False if it is already clear that nothing fits in `capacity` bytes.
-    pub fn reset(&mut self, capacity: u64) -> bool {
+    /// Starts again with only the `foundation` placed: offsets and blocks, lowest first. False if
+    /// it is already clear that the rest cannot fit in `capacity` bytes.
+    pub fn reset(&mut self, capacity: u64, foundation: &[(i64, usize)]) -> bool {
         let part = self.part;
-        let ground = Level::new(0, true);
         self.steps.clear();
         self.old_sections.clear();
         self.old_floors.clear();
-        self.level.fill(ground);
+        self.level.fill(Level::GROUND);
         self.top.fill(GROUND);
         self.dirty.fill(true);
         self.crossing.copy_from_slice(&part.crossing);
-        self.capacity = 0;
-        self.work += (part.blocks.len() * (8 + part.obstacles.len())) as u64;
-        let mut highest = 0;
+        (self.capacity, self.area) = (0, 0.0);
+        self.work += (200 + 25 * part.blocks.len() + 3 * part.sections) as u64;
         for (index, block) in part.blocks.iter().enumerate() {
-            let limit = part.limit(block, capacity);
-            let floor = block
-                .fixed
-                .map_or_else(|| lift(part, block, ground), |at| Level::new(at, true));
-            if floor.height() > limit {
-                return false;
-            }
-            (self.floor[index], self.limit[index]) = (floor, limit);
-            self.capacity = self.capacity.max(limit + block.size);
+            self.limit[index] = part.limit(block, capacity);
+            self.capacity = self.capacity.max(self.limit[index] + block.size);
             self.unplaced[index / 64] |= 1 << (index % 64);
-            highest = highest.max(floor.height());
         }
         for (room, load) in self.room.iter_mut().zip(&part.load) {
             *room = self.capacity - load;
         }
+        for &(offset, index) in foundation {
+            let block = &part.blocks[index];
+            self.floor[index] = Level::new(offset, true);
+            self.level[block.sections()].fill(Level::new(offset + block.size, true));
+            self.work += 20 + block.sections().len() as u64;
+            self.occupy(index);
+        }
+        let mut highest = 0;
+        for (index, block) in part.blocks.iter().enumerate() {
+            if self.is_unplaced(index) {
+                let under = if foundation.is_empty() {
+                    &[]
+                } else {
+                    &self.level[block.sections()]
+                };
+                self.work += under.len() as u64;
+                let lowest = Level::new(block.fixed.unwrap_or(0), true);
+                self.floor[index] =
+                    lift(part, index, under.iter().copied().fold(lowest, Level::max));
+                if self.floor[index].height() > self.limit[index] {
+                    return false;
+                }
+                highest = highest.max(self.floor[index].height());
+            }
+        }
         self.check(0..part.sections, highest).is_ok()
+    }
+
+    /// The offsets and indices of the placed blocks.
+    pub fn placed(&self) -> impl Iterator<Item = (i64, usize)> {
+        let placed = (0..self.floor.len()).filter(|&index| !self.is_unplaced(index));
+        placed.map(|index| (self.floor[index].height(), index))
     }
 
     pub fn blame(&self, sections: Range<usize>) -> Blame {
@@ -153,6 +181,17 @@ impl<'a> Outline<'a> {
         let block = &self.part.blocks[index];
         let sections = block.sections();
         self.record(sections.clone(), Some(index));
+        self.occupy(index);
+        self.raise(
+            sections,
+            Level::new(self.floor[index].height() + block.size, true),
+        )
+    }
+
+    fn occupy(&mut self, index: usize) {
+        let block = &self.part.blocks[index];
+        let sections = block.sections();
+        self.area += block.area();
         self.unplaced[index / 64] &= !(1 << (index % 64));
         self.top[sections.clone()].fill(index as u32);
         self.room[sections.clone()]
@@ -161,10 +200,6 @@ impl<'a> Outline<'a> {
         self.crossing[sections.start + 1..sections.end]
             .iter_mut()
             .for_each(|count| *count -= 1);
-        self.raise(
-            sections,
-            Level::new(self.floor[index].height() + block.size, true),
-        )
     }
 
     /// Leaves `sections` empty up to `height`.
@@ -179,10 +214,12 @@ impl<'a> Outline<'a> {
             sections,
             placed,
             floors,
+            area,
         }) = self.steps.pop()
         else {
             return 0;
         };
+        self.area = area;
         self.work += (sections.len() + self.old_floors.len() - floors) as u64;
         for (index, floor) in self.old_floors.drain(floors..) {
             self.floor[index as usize] = floor;
@@ -221,6 +258,7 @@ impl<'a> Outline<'a> {
             sections,
             placed,
             floors: self.old_floors.len(),
+            area: self.area,
         });
     }
 
@@ -245,7 +283,7 @@ impl<'a> Outline<'a> {
             let floor = if part.plain {
                 level
             } else {
-                lift(part, block, level)
+                lift(part, index, level)
             };
             if floor <= old {
                 return;
@@ -260,7 +298,7 @@ impl<'a> Outline<'a> {
             highest = highest.max(floor.height());
             lifted += 1;
         });
-        self.work += lifted * (3 + part.obstacles.len() as u64);
+        self.work += lifted * if part.plain { 3 } else { 15 };
         self.check(start..end, highest)?;
         match stuck {
             Some(index) => Err(Failure {
@@ -351,21 +389,15 @@ impl<'a> Outline<'a> {
 }
 
 /// The lowest level from `level` up that is aligned and clear of fixed blocks.
-fn lift(part: &Part, block: &Block, level: Level) -> Level {
-    if block.fixed.is_some() {
-        return level;
-    }
+fn lift(part: &Part, index: usize, level: Level) -> Level {
+    let block = &part.blocks[index];
     let mut floor = Level::new(block.align(level.height()), level.solid());
-    for obstacle in &part.obstacles {
-        let bottom = obstacle.fixed.unwrap_or(0);
-        if bottom >= floor.height() + block.size {
+    for &(low, high) in part.obstacles.above(index, floor.height()) {
+        if low >= floor.height() {
             break;
         }
-        if obstacle.start < block.end
-            && block.start < obstacle.end
-            && bottom + obstacle.size > floor.height()
-        {
-            floor = Level::new(block.align(bottom + obstacle.size), true);
+        if high > floor.height() {
+            floor = Level::new(block.align(high), true);
         }
     }
     floor

@@ -1,5 +1,6 @@
 //! Solid items in the form that the search reads: time in sections, bytes in units.
 
+use super::obstacles::Obstacles;
 use alloc::{vec, vec::Vec};
 use core::ops::Range;
 
@@ -20,6 +21,10 @@ pub(crate) struct Block {
 impl Block {
     pub fn sections(&self) -> Range<usize> {
         self.start as usize..self.end as usize
+    }
+
+    pub fn area(&self) -> f32 {
+        (self.end - self.start) as f32 * self.size as f32
     }
 
     pub fn same_span(&self, other: &Self) -> bool {
@@ -57,8 +62,7 @@ pub(crate) struct Part {
     pub crossing: Vec<u32>,
     /// The first block that starts at or after each section.
     pub first: Vec<u32>,
-    /// The fixed blocks, lowest first.
-    pub obstacles: Vec<Block>,
+    pub obstacles: Obstacles,
     /// Whether a block's floor is always the highest section under it.
     pub plain: bool,
     /// Per row, a bit for each block that ends after the row's first section.
@@ -67,8 +71,8 @@ pub(crate) struct Part {
 }
 
 impl Part {
-    /// `blocks` are sorted, and the first starts at section 0.
-    pub fn new(blocks: Vec<Block>, unit: u64, ceiling: i64) -> Self {
+    /// `blocks` are sorted, and the first starts at section 0. `None` if too many are fixed.
+    pub fn new(blocks: Vec<Block>, unit: u64, ceiling: i64) -> Option<Self> {
         let sections = blocks
             .iter()
             .map(|block| block.end as usize)
@@ -98,15 +102,12 @@ impl Part {
         let first = (0..=sections as u32)
             .map(|section| blocks.partition_point(|block| block.start < section) as u32)
             .collect();
-        let mut obstacles: Vec<_> = blocks
+        let obstacles = Obstacles::new(&blocks)?;
+        let plain = blocks
             .iter()
-            .filter(|b| b.fixed.is_some())
-            .copied()
-            .collect();
-        obstacles.sort_by_key(|block| block.fixed);
-        let plain = obstacles.is_empty() && blocks.iter().all(|block| block.alignment == 1);
+            .all(|block| block.alignment == 1 && block.fixed.is_none());
         let items = blocks.iter().map(|block| block.item).collect();
-        Self {
+        Some(Self {
             items,
             unit,
             ceiling,
@@ -119,7 +120,7 @@ impl Part {
             plain,
             ending_after,
             row_shift,
-        }
+        })
     }
 
     /// The highest offset at which `block` ends within `capacity` bytes.

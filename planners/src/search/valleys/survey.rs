@@ -5,6 +5,7 @@
 //! lower. So the rules can be combined without losing completeness.
 
 use super::outline::{Failure, GROUND, Level, Outline};
+use super::strategy::Strategy;
 use alloc::{vec, vec::Vec};
 use core::ops::Range;
 
@@ -51,12 +52,6 @@ pub(super) struct Survey {
     counts: Vec<i32>,
 }
 
-/// What steers the choice of a section.
-pub(super) struct Steering<'a> {
-    pub priority: &'a [f32],
-    pub cost: &'a dyn Fn(&Outline, usize, i32) -> f32,
-}
-
 impl Survey {
     pub fn new(blocks: usize, sections: usize) -> Self {
         Self {
@@ -73,7 +68,7 @@ impl Survey {
     pub fn choose(
         &mut self,
         outline: &mut Outline,
-        steering: &Steering,
+        strategy: &Strategy,
     ) -> Result<Option<Valley>, Failure> {
         let sections = outline.part.sections;
         outline.work += 20 + sections as u64;
@@ -107,7 +102,7 @@ impl Survey {
                     next,
                     ..Valley::default()
                 };
-                self.valleys[start] = self.inspect(outline, steering, valley)?;
+                self.valleys[start] = self.inspect(outline, strategy, valley)?;
                 outline.dirty[start..end].fill(false);
             }
             let valley = &self.valleys[start];
@@ -151,11 +146,11 @@ impl Survey {
     fn inspect(
         &mut self,
         outline: &mut Outline,
-        steering: &Steering,
+        strategy: &Strategy,
         mut valley: Valley,
     ) -> Result<Valley, Failure> {
         let Range { start, end } = valley.sections;
-        self.list_candidates(outline, steering.priority, &mut valley);
+        self.list_candidates(outline, &strategy.priority, &mut valley);
         outline.work += 30 + 6 * (end - start) as u64 + 10 * self.candidates.len() as u64;
         if valley.forced.is_some() {
             return Ok(valley);
@@ -221,7 +216,7 @@ impl Survey {
                 let empty =
                     may_waste(section) && self.reached[section] && self.finishes[section + 1];
                 let options = covering + i32::from(empty);
-                let cost = (steering.cost)(outline, section, options);
+                let cost = strategy.cost(outline, section, options);
                 if best.is_none() || cost < valley.cost {
                     (best, valley.cost) = (Some(section), cost);
                 }
