@@ -11,8 +11,10 @@ pub(super) enum Verdict {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Style {
-    /// Attempts start from nothing and grow without limit, so one of them ends in a verdict.
-    Complete,
+    /// Most attempts are short, which is best for finding a plan. Some grow without limit.
+    Restarting,
+    /// Each attempt is twice as long as the last, so a proof wastes at most half its work.
+    Proving,
     /// Attempts are short, and most build on the bottom of the best partial plan so far.
     Climbing,
 }
@@ -34,6 +36,10 @@ pub(super) trait Engine: Send {
 pub(super) trait Component: Sync {
     /// Their positions in the task.
     fn items(&self) -> &[usize];
+
+    /// About the least work in which an engine can place every item; `None` if that would take
+    /// too much memory.
+    fn descent_work(&self) -> Option<u64>;
 
     fn engine(&self, style: Style, seed: u64) -> Box<dyn Engine + '_>;
 }

@@ -1,7 +1,7 @@
 //! The drivers: does a task fit a capacity, and what is the least capacity that it fits?
 
 use super::budget::Budget;
-use super::engine::{Component, Style, Verdict};
+use super::engine::{Component, Verdict};
 use super::general::Conflicts;
 use super::lanes::Lanes;
 use super::rungs::{self, Rungs, Span};
@@ -43,10 +43,10 @@ pub(crate) fn fit(task: &Task, capacity: u64, budget: &mut Budget) -> Fit {
     // Taking turns keeps a hard component from hiding an impossible one.
     let mut open: VecDeque<_> = components
         .iter()
-        .map(|component| (component, Lanes::new(&**component, |_| Style::Complete)))
+        .map(|component| (component, Lanes::new(&**component, rungs::fitting_style)))
         .collect();
     while let Some((component, mut lanes)) = open.pop_front() {
-        if budget.is_spent() {
+        if !lanes.can_run(budget) {
             return Fit::Unknown;
         }
         let settles = |_, verdict: &Verdict| !matches!(verdict, Verdict::Paused);
@@ -100,13 +100,20 @@ pub(crate) fn minimize(
         })
         .collect();
     let mut ladders: Vec<Option<(Lanes, Rungs)>> = components.iter().map(|_| None).collect();
-    while best.height > best.bound.max(enough) && !budget.is_spent() {
+    while best.height > best.bound.max(enough) {
         let Some((mut top, Reverse(index))) = tallest.pop() else {
             break;
         };
         let component = &*components[index];
-        let (lanes, rungs) = ladders[index]
-            .get_or_insert_with(|| (Lanes::new(component, rungs::style), Rungs::default()));
+        let (lanes, rungs) = ladders[index].get_or_insert_with(|| {
+            (
+                Lanes::new(component, rungs::minimizing_style),
+                Rungs::default(),
+            )
+        });
+        if !lanes.can_run(budget) {
+            break;
+        }
         let goal = best.bound.max(enough);
         let highest = (top - 1) / granule * granule;
         let settles = |capacity: u64, verdict: &Verdict| match verdict {

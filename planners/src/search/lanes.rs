@@ -10,6 +10,9 @@ pub(super) const LANES: usize = 8;
 /// The work of one lane in one round: long enough to pay for starting a thread.
 const SLICE: u64 = 2_000_000;
 
+/// The work of setting up an engine for a few items.
+const ENGINE_WORK: u64 = 1_500;
+
 /// Rounds that the first lane has to itself, which is all that most components need.
 const SOLO_ROUNDS: u64 = 8;
 
@@ -37,6 +40,16 @@ impl<'a> Lanes<'a> {
         }
     }
 
+    /// False once the budget is spent, or at the start if it could not pay for one whole plan.
+    pub fn can_run(&self, budget: &Budget) -> bool {
+        let affordable = || {
+            self.component
+                .descent_work()
+                .is_some_and(|work| work <= budget.work)
+        };
+        !budget.is_spent() && (self.rounds > 0 || affordable())
+    }
+
     /// Gives each lane a slice of work at `capacity(lane, attempts)`, and returns the capacities and verdicts
     /// up to the first that `settles` the component, after which no round may follow.
     pub fn round(
@@ -55,6 +68,7 @@ impl<'a> Lanes<'a> {
         self.rounds += 1;
         while self.engines.len() < lanes {
             let lane = self.engines.len();
+            budget.spend(ENGINE_WORK + 10 * self.component.items().len() as u64);
             self.engines
                 .push(self.component.engine((self.style)(lane), lane as u64));
         }

@@ -4,6 +4,16 @@ use super::engine::Style;
 use super::numbers::{Random, luby};
 use alloc::vec::Vec;
 
+/// Failures in the shortest attempt of each style.
+const RESTARTING_FAILURES: u64 = 50;
+const CLIMBING_FAILURES: u64 = 20;
+
+/// The share of a climber's attempts that start from nothing.
+const FRESH_SHARE: f32 = 0.1;
+
+/// What is left of a climber's record after each attempt; its fading allows a sideways step.
+const RECORD_FADE: f32 = 0.998;
+
 /// The schedule of one engine's attempts. `T` is its type for offsets.
 pub(super) struct Restarts<T> {
     style: Style,
@@ -49,16 +59,16 @@ impl<T: Ord> Restarts<T> {
     /// Begins an attempt, and returns the offsets and items that it is to build on, lowest first.
     pub fn begin(&mut self, random: &mut Random) -> &[(T, usize)] {
         let mut kept = 0;
-        self.failures_left = 50.0f32 as u64 * luby(self.attempts);
-        if self.style == Style::Climbing {
-            self.failures_left = 20.0f32 as u64 * luby(self.attempts).min(2);
-            // Letting the record fade allows a sideways step.
-            self.deepest_area *= 1.0 - 0.002f32;
-            if random.fraction() < 0.9f32 {
-                self.deepest.sort_unstable();
-                let share = 0.3f32 + (1.0 - 0.3f32) * random.fraction();
-                kept = (share * self.deepest.len() as f32) as usize;
-            }
+        self.failures_left = match self.style {
+            Style::Restarting => RESTARTING_FAILURES * luby(self.attempts),
+            Style::Proving => RESTARTING_FAILURES << self.attempts.min(56),
+            Style::Climbing => CLIMBING_FAILURES * luby(self.attempts).min(2),
+        };
+        self.deepest_area *= RECORD_FADE;
+        if !self.deepest.is_empty() && random.fraction() >= FRESH_SHARE {
+            self.deepest.sort_unstable();
+            let upper_half = self.deepest.len().div_ceil(2);
+            kept = self.deepest.len() - 1 - random.below(upper_half);
         }
         self.attempts += 1;
         self.founded = kept > 0;

@@ -7,13 +7,29 @@
 use super::engine::Style;
 use super::lanes::LANES;
 
-const FIRST_CLIMBER: usize = 3;
+/// The lane that is best at exhausting a search; those after it may climb.
+const PROVER: usize = 2;
 
-pub(super) fn style(lane: usize) -> Style {
-    if lane < FIRST_CLIMBER {
-        Style::Complete
+/// Attempts that a climber makes at one capacity.
+const ATTEMPTS_PER_STEP: u64 = 10;
+
+/// The steps of the slowest climb.
+const MOST_STEPS: u64 = 20;
+
+/// The style of each lane when there is a single capacity.
+pub(super) fn fitting_style(lane: usize) -> Style {
+    if lane == PROVER {
+        Style::Proving
     } else {
+        Style::Restarting
+    }
+}
+
+pub(super) fn minimizing_style(lane: usize) -> Style {
+    if lane > PROVER {
         Style::Climbing
+    } else {
+        fitting_style(lane)
     }
 }
 
@@ -52,18 +68,16 @@ impl Rungs {
             0 if self.just_refuted => goal + (highest - goal) / 2,
             0 | 1 => goal,
             // Exhausting this one proves the best plan optimal.
-            2 => highest,
+            PROVER => highest,
             _ => {
                 let climb = &mut self.climbs[lane];
-                let stuck = attempts > 6.0f32 as u64;
+                let stuck = attempts > ATTEMPTS_PER_STEP;
                 if climb.steps == 0
                     || climb.capacity > highest
                     || stuck && climb.capacity == highest
                 {
                     // Quick climbs come first, to give some result on a small budget.
-                    climb.steps = (2 * climb.steps)
-                        .max(2 << (lane - FIRST_CLIMBER))
-                        .min(16.0f32 as u64);
+                    climb.steps = (2 * climb.steps).max(1 << (lane - PROVER)).min(MOST_STEPS);
                     climb.capacity = bound;
                 } else if stuck {
                     climb.capacity += (highest - bound)

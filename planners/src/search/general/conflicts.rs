@@ -9,7 +9,7 @@ use alloc::{boxed::Box, vec, vec::Vec};
 use core::ops::Range;
 
 /// The most collisions listed, at 48 bytes each.
-const MOST_COLLISIONS: usize = 1 << 21;
+const MOST_COLLISIONS: usize = 1 << 20;
 
 /// An offset less `other`'s may not lie strictly between `low` and `high`.
 #[derive(Clone, Copy, PartialEq)]
@@ -235,6 +235,10 @@ impl Conflicts {
 impl Component for Conflicts {
     fn items(&self) -> &[usize] {
         &self.items
+    }
+
+    fn descent_work(&self) -> Option<u64> {
+        Some(10 * self.nodes.len() as u64 * self.slabs.len() as u64)
     }
 
     fn engine(&self, style: Style, seed: u64) -> Box<dyn Engine + '_> {

@@ -17,7 +17,8 @@ impl Mix {
     /// The mixes below this one have solid lifetimes and no streams.
     pub const GAPS: u64 = 16;
     const WINDOWS: u64 = 32;
-    const STREAMS: u64 = 64;
+    /// The mixes below this one have no concurrent pairs.
+    pub const STREAMS: u64 = 64;
 
     fn has(self, constraint: u64) -> bool {
         self.0 & constraint != 0

@@ -4,6 +4,7 @@ mod brute_force;
 mod generate;
 mod limits;
 mod oracle;
+mod through_auto;
 
 use super::Budget;
 

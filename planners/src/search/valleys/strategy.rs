@@ -7,8 +7,49 @@ use super::survey::Valley;
 use crate::search::numbers::Random;
 use alloc::{vec, vec::Vec};
 
+/// What is left of each failure count after an attempt.
+const MEMORY: f32 = 0.75;
+
+/// The most by which chance raises a priority.
+const NOISE: f32 = 0.2;
+
+/// The factor for each end of a block that touches a wall of its valley.
+const FLUSH_BONUS: f32 = 2.0;
+
+/// Which section to branch on. All but `Tight` favour those with recent failures.
+#[derive(Clone, Copy)]
+enum Focus {
+    FewOptions,
+    FewOptionsAndTight,
+    FewOptionsAndLow,
+    Tight,
+    Lowest,
+}
+
+const FOCI: [Focus; 5] = [
+    Focus::FewOptions,
+    Focus::FewOptionsAndTight,
+    Focus::FewOptionsAndLow,
+    Focus::Tight,
+    Focus::Lowest,
+];
+
+/// Which block to try first.
+#[derive(Clone, Copy)]
+enum Order {
+    Longest,
+    LongAndLarge,
+    AmongMostFailures,
+}
+
+const ORDERS: [Order; 3] = [
+    Order::Longest,
+    Order::LongAndLarge,
+    Order::AmongMostFailures,
+];
+
 pub(super) struct Strategy {
-    mode: usize,
+    focus: Focus,
     /// Of two blocks that could lie at a height, the one with more goes first.
     pub priority: Vec<f32>,
     /// The factor for a block whose top is level with the wall that it touches.
@@ -24,7 +65,7 @@ impl Strategy {
     pub fn new(part: &Part) -> Self {
         let blocks = part.blocks.len();
         Self {
-            mode: 0,
+            focus: Focus::Lowest,
             priority: vec![0.0; blocks],
             level_bonus: 1.0,
             hinted: false,
@@ -37,21 +78,15 @@ impl Strategy {
     pub fn redraw(&mut self, outline: &mut Outline, hinted: bool, random: &mut Random) {
         let part = outline.part;
         self.hinted = hinted;
-        self.failures.iter_mut().for_each(|count| *count *= 0.7f32);
-        let pick = |random: &mut Random, mask: f32| loop {
-            let k = random.below(8);
-            if (mask as u32) >> k & 1 == 1 {
-                break k;
-            }
-        };
-        self.mode = pick(random, 115.0f32);
-        let order = pick(random, 73.0f32);
-        self.level_bonus = [1.0f32, 8.0f32][random.below(2)];
+        self.failures.iter_mut().for_each(|count| *count *= MEMORY);
+        self.focus = FOCI[random.below(FOCI.len())];
+        let order = ORDERS[random.below(ORDERS.len())];
+        self.level_bonus = [1.0, 8.0][random.below(2)];
         let most_stranded = self.stranded.iter().copied().fold(1.0, f32::max);
         for (index, block) in part.blocks.iter().enumerate() {
             let (span, size) = (block.sections().len() as f32, block.size as f32);
-            let urgency = 1.0 + 2.0f32 * self.stranded[index] / most_stranded;
-            self.stranded[index] *= 0.8f32;
+            let urgency = 1.0 + 2.0 * self.stranded[index] / most_stranded;
+            self.stranded[index] *= MEMORY;
             outline.work += 12;
             self.priority[index] = if !outline.is_unplaced(index) {
                 // Nothing may be refused for belonging beneath the foundation.
@@ -63,17 +98,14 @@ impl Strategy {
                 self.priority[index - 1]
             } else {
                 let score = match order {
-                    0 => span,
-                    1 => span * size,
-                    3 => {
+                    Order::Longest => span,
+                    Order::LongAndLarge => span * span * size,
+                    Order::AmongMostFailures => {
                         outline.work += span as u64;
                         self.failures[block.sections()].iter().sum::<f32>() + 0.01 * span
                     }
-                    5 => size,
-                    6 => span * span * size,
-                    _ => 1.0,
                 };
-                score * urgency * (1.0 + 0.2f32 * random.fraction())
+                score * urgency * (1.0 + NOISE * random.fraction())
             };
         }
     }
@@ -98,12 +130,12 @@ impl Strategy {
         let height = outline.level[section].height();
         let slack = (outline.room[section] - height) as f32 / capacity + 0.01;
         let weight = self.failures[section] + 1.0;
-        match self.mode {
-            0 => options / weight,
-            1 => options * slack / weight,
-            4 => options * (height as f32 / capacity + 0.05) / weight,
-            5 => options * slack,
-            _ => height as f32 + options / weight * 0.001,
+        match self.focus {
+            Focus::FewOptions => options / weight,
+            Focus::FewOptionsAndTight => options * slack / weight,
+            Focus::FewOptionsAndLow => options * (height as f32 / capacity + 0.05) / weight,
+            Focus::Tight => options * slack,
+            Focus::Lowest => height as f32 + options / weight * 0.001,
         }
     }
 
@@ -118,8 +150,8 @@ impl Strategy {
             block.end as usize == valley.sections.end,
         ];
         let bonus = |(flush, wall): (bool, i64)| match flush {
-            true if wall == valley.height + block.size => 2.0f32 * self.level_bonus,
-            true => 2.0f32,
+            true if wall == valley.height + block.size => FLUSH_BONUS * self.level_bonus,
+            true => FLUSH_BONUS,
             false => 1.0,
         };
         self.priority[index]
