@@ -4,30 +4,40 @@ use super::draft::Draft;
 use super::model::Model;
 use super::recompute::{Policy, Request, Timeline, prune};
 
-/// No one policy wins everywhere: the first suit tight budgets and the last loose ones.
-const POLICIES: [Policy; 4] = [
-    Policy {
-        chain_weight: 1.0,
-        distance_roots: 0,
-    },
-    Policy {
-        chain_weight: 0.125,
-        distance_roots: 1,
-    },
-    Policy {
-        chain_weight: 0.0,
-        distance_roots: 0,
-    },
-    Policy {
-        chain_weight: 0.0,
-        distance_roots: 3,
-    },
-];
+/// Keeps evenly spaced checkpoints, as tight budgets need.
+const SPREAD: Policy = Policy {
+    chain_weight: 1.0,
+    distance_roots: 0,
+    cautious: false,
+};
+const BALANCED: Policy = Policy {
+    chain_weight: 0.125,
+    distance_roots: 1,
+    ..SPREAD
+};
+/// Drops what is cheap and stays unread for long.
+const FARTHEST: Policy = Policy {
+    chain_weight: 0.0,
+    ..SPREAD
+};
+/// Looks at little but the price per byte, which is best under a loose budget.
+const CHEAPEST: Policy = Policy {
+    distance_roots: 3,
+    ..FARTHEST
+};
+const CAUTIOUS: Policy = Policy {
+    cautious: true,
+    ..CHEAPEST
+};
+
 /// Without a budget, a recomputation must save this many times the share of the peak that it adds
 /// to the time.
 const NEGLIGIBLE_RETURN: f64 = 4.0;
 /// A search for the lowest peak stops when it is within this part of it.
 const RESOLUTION: u64 = 256;
+/// Above this many steps, that search is coarser and tries fewer policies.
+const LARGE_GRAPH: usize = 10_000;
+const COARSE_RESOLUTION: u64 = 32;
 /// Retries with one step banned: at most this many, over at most `RETRY_ENTRIES` entries in all.
 const RETRIES: usize = 32;
 const RETRY_ENTRIES: usize = 30_000;
@@ -57,11 +67,11 @@ impl<'a> Fitter<'a> {
             return self.ordered.clone();
         }
         let max_seconds_per_byte = seconds / self.ordered.peak as f64 / NEGLIGIBLE_RETURN;
-        self.lowest(|target| {
+        self.lowest(&[CAUTIOUS, CHEAPEST], |target, policy| {
             let request = Request {
                 max_seconds,
                 max_seconds_per_byte,
-                ..Request::new(target, POLICIES[3])
+                ..Request::new(target, policy)
             };
             self.timeline.sweep(request)
         })
@@ -87,13 +97,23 @@ impl<'a> Fitter<'a> {
         let (model, options) = (self.model, self.model.options);
         let mut best =
             Some(self.ordered.clone().swapping(model, budget)).filter(|draft| draft.peak <= budget);
-        if !options.recompute || self.ordered.peak <= budget {
+        if self.ordered.peak <= budget {
             return best;
         }
-        let mut requests = POLICIES.map(|policy| Request::new(budget, policy)).to_vec();
+        if !options.recompute {
+            // Negligible recomputation is always allowed, and may spare some swapping.
+            let derived = self.measure(self.unbudgeted().sequence().to_vec(), budget);
+            return best
+                .into_iter()
+                .chain(derived)
+                .min_by(|a, b| a.added_seconds().total_cmp(&b.added_seconds()));
+        }
+        let mut requests = [SPREAD, BALANCED, FARTHEST, CHEAPEST, CAUTIOUS]
+            .map(|policy| Request::new(budget, policy))
+            .to_vec();
         if options.swap {
             // Recompute what is cheaper than a trip to swap and back, and swap the rest.
-            for policy in [POLICIES[1], POLICIES[3]] {
+            for policy in [BALANCED, CHEAPEST, CAUTIOUS] {
                 let max_seconds_per_byte = 2.0 / options.swap_bytes_per_second;
                 requests.push(Request {
                     max_seconds_per_byte,
@@ -180,10 +200,13 @@ impl<'a> Fitter<'a> {
         let model = self.model;
         let mut drafts = vec![self.ordered.clone(), self.unbudgeted()];
         if model.options.recompute {
-            drafts.push(self.lowest(|target| {
-                POLICIES[..3]
-                    .iter()
-                    .find_map(|&policy| self.timeline.sweep(Request::new(target, policy)))
+            let policies = if model.steps() > LARGE_GRAPH {
+                &[CAUTIOUS, SPREAD][..]
+            } else {
+                &[CAUTIOUS, SPREAD, BALANCED, FARTHEST]
+            };
+            drafts.push(self.lowest(policies, |target, policy| {
+                self.timeline.sweep(Request::new(target, policy))
             }));
         }
         drafts.dedup_by(|a, b| a.sequence() == b.sequence());
@@ -202,15 +225,25 @@ impl<'a> Fitter<'a> {
         smallest.unwrap_or_else(|| self.ordered.clone())
     }
 
-    /// Bisects for the lowest target that `sweep` meets, with nothing swapped.
-    fn lowest(&self, sweep: impl Fn(u64) -> Option<Vec<usize>>) -> Draft {
+    /// Bisects for the lowest target that `sweep` meets with any policy, with nothing swapped.
+    fn lowest(
+        &self,
+        policies: &[Policy],
+        sweep: impl Fn(u64, Policy) -> Option<Vec<usize>>,
+    ) -> Draft {
         let model = self.model;
         let mut best = self.ordered.clone();
         let (mut low, mut high) = (model.least_peak(), best.peak);
+        let resolution = if model.steps() > LARGE_GRAPH {
+            COARSE_RESOLUTION
+        } else {
+            RESOLUTION
+        };
         // The first probe asks for any gain at all, which settles most graphs at once.
         let mut target = high.saturating_sub(1);
         while low < high {
-            match sweep(target).map(|sequence| Draft::new(model, sequence)) {
+            let sequence = policies.iter().find_map(|&policy| sweep(target, policy));
+            match sequence.map(|sequence| Draft::new(model, sequence)) {
                 Some(draft) => {
                     high = target.min(draft.peak);
                     if draft.peak < best.peak {
@@ -219,10 +252,11 @@ impl<'a> Fitter<'a> {
                 }
                 None => low = target + 1,
             }
-            if high.saturating_sub(low) <= high / RESOLUTION {
+            if high.saturating_sub(low) <= high / resolution {
                 break;
             }
-            target = low.midpoint(high - 1);
+            // The answer may lie orders of magnitude below the start.
+            target = ((low.max(1) as f64 * high as f64).sqrt() as u64).clamp(low, high - 1);
         }
         let peak = best.peak;
         self.pruned(best, peak, false)

@@ -131,7 +131,7 @@ impl<'a> Model<'a> {
             .expect("a graph refuses a read that has no writer")
     }
 
-    /// A peak that no schedule without swapping can go below.
+    /// What the largest step needs by itself, below which no recomputation helps.
     pub fn least_peak(&self) -> u64 {
         let operands = |step: usize| {
             let inputs: u64 = self

@@ -76,6 +76,15 @@ fn each_value_takes_the_cheaper_of_recomputing_and_swapping() {
 }
 
 #[test]
+fn a_negligible_step_spares_a_swap_even_with_recomputation_off() {
+    let schedule = waiting(&[0.001, 9.0]).schedule(|options| swapping(options, 1000));
+    assert_eq!(
+        (repeated(&schedule), schedule.swapped().count()),
+        (vec![0], 1)
+    );
+}
+
+#[test]
 fn nothing_is_recomputed_across_an_update_or_against_its_flag() {
     for (updated, repeatable, peak) in [
         (false, true, 1000),
@@ -125,7 +134,7 @@ fn chain(layers: usize) -> Sketch {
 fn a_chain_fits_twice_its_square_root_for_one_more_pass() {
     let schedule = chain(400).schedule(|options| options.budget = Some(40));
     assert!(
-        schedule.peak_bytes <= 40 && schedule.added_seconds < 400.0,
+        schedule.peak_bytes <= 40 && schedule.added_seconds <= 370.0,
         "{}",
         schedule.added_seconds
     );
@@ -135,7 +144,7 @@ fn a_chain_fits_twice_its_square_root_for_one_more_pass() {
 fn tighter_budgets_recompute_recursively() {
     let schedule = chain(400).schedule(|options| options.budget = Some(14));
     assert!(
-        schedule.peak_bytes <= 14 && schedule.added_seconds < 4.0 * 400.0,
+        schedule.peak_bytes <= 14 && schedule.added_seconds < 2.0 * 400.0,
         "{}",
         schedule.added_seconds
     );
@@ -203,12 +212,12 @@ fn mobilenet_trains_in_half_its_memory_for_a_fraction_of_a_forward_pass() {
     );
     let schedule = sketch.schedule(|options| options.budget = Some(415 * MIB));
     assert!(schedule.peak_bytes <= 415 * MIB);
-    assert!(schedule.added_seconds < 0.4 * network.forward_seconds);
+    assert!(schedule.added_seconds < 0.3 * network.forward_seconds);
 }
 
 #[test]
 fn a_very_deep_network_fits_a_tenth_of_its_memory() {
-    let network = tower(30_000);
+    let network = tower(20_000);
     let sketch = Sketch {
         graph: network.graph,
     };

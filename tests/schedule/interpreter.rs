@@ -20,7 +20,14 @@ pub struct Outcome {
 }
 
 fn noise(seed: impl Hash, bytes: usize) -> Vec<u8> {
-    (0..bytes).map(|at| digest((&seed, at)) as u8).collect()
+    let seed = digest(seed) | 1;
+    let states = std::iter::successors(Some(seed), |state| {
+        Some(state.wrapping_mul(0x9E37_79B9_7F4A_7C15))
+    });
+    states
+        .take(bytes)
+        .map(|state| (state >> 56) as u8)
+        .collect()
 }
 
 fn digest(data: impl Hash) -> u64 {

@@ -154,6 +154,12 @@ impl Refiner<'_> {
     /// Lowers the window's peak as far as it goes, or until the peak lies outside the window.
     fn improve(&mut self, window: Range<usize>) -> bool {
         let moves = self.moves(&window);
+        // Describing a step with very many inputs is work too.
+        let operands: usize = moves
+            .iter()
+            .map(|next| self.model.inputs[next.step].len())
+            .sum();
+        self.allowance = self.allowance.saturating_sub(operands / 16);
         let outside = self
             .levels
             .max(0..window.start)
@@ -215,10 +221,12 @@ impl Refiner<'_> {
             after: model
                 .predecessors(step)
                 .fold(0, |mask, earlier| mask | bit(earlier)),
-            dying: model.inputs[step]
-                .iter()
-                .filter_map(|&value| dying(value))
-                .collect(),
+            dying: by_readers(
+                model.inputs[step]
+                    .iter()
+                    .filter_map(|&value| dying(value))
+                    .collect(),
+            ),
             reusable: model.offers[step]
                 .iter()
                 .filter(|offer| offer.obstacle.is_none())
@@ -227,4 +235,13 @@ impl Refiner<'_> {
         };
         steps.iter().map(describe).collect()
     }
+}
+
+/// Adds up the inputs that have the same readers, so that a wide step is no slower to search.
+fn by_readers(mut inputs: SmallVec<[(u64, u64); 3]>) -> SmallVec<[(u64, u64); 3]> {
+    inputs.sort_unstable();
+    let groups = inputs.chunk_by(|a, b| a.0 == b.0);
+    groups
+        .map(|group| (group[0].0, group.iter().map(|input| input.1).sum()))
+        .collect()
 }

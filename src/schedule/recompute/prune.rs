@@ -84,15 +84,42 @@ impl Pruner<'_> {
                 self.remove(trial[next], &mut trial);
                 next += 1;
             }
-            self.apply(1);
-            if self.levels.peak() <= budget {
+            if self.commit_within(budget) {
                 any = true;
             } else {
-                self.apply(-1);
                 trial.iter().for_each(|&entry| self.removed[entry] = false);
             }
         }
         any
+    }
+
+    /// Applies the trial's changes, unless they break the budget.
+    fn commit_within(&mut self, budget: u64) -> bool {
+        // Most trials fail before they free anything, which one look shows.
+        let freeing = self
+            .changes
+            .iter()
+            .filter(|(span, bytes)| *bytes < 0 && !span.is_empty());
+        let first_freed = freeing
+            .map(|(span, _)| span.start)
+            .min()
+            .unwrap_or(usize::MAX);
+        if let Some((span, bytes)) = self.changes.first()
+            && span.start < span.end.min(first_freed)
+            && self
+                .levels
+                .max(span.start..span.end.min(first_freed))
+                .saturating_add_signed(*bytes)
+                > budget
+        {
+            return false;
+        }
+        self.apply(1);
+        let fits = self.levels.peak() <= budget;
+        if !fits {
+            self.apply(-1);
+        }
+        fits
     }
 
     fn apply(&mut self, sign: i64) {

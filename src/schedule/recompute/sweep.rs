@@ -14,8 +14,13 @@ use crate::schedule::model::Model;
 
 /// The most steps that dropping one value may bring back from the dead.
 const MAX_REVIVED: usize = 64;
-/// A sweep gives up when it has run this many entries for each step.
+const MAX_REVIVED_CAUTIOUSLY: usize = 4;
+/// Steps with more operands are not repeated, since pricing each would take quadratic time.
+const MAX_OPERANDS: usize = 256;
+/// A sweep gives up at this many entries for each step, or in a large graph at two for each step
+/// and `SPARE_ENTRIES` more.
 const MAX_ENTRIES_PER_STEP: usize = 8;
+const SPARE_ENTRIES: usize = 60_000;
 /// A queued score counts as current if it has grown by less than this factor.
 const STALENESS: f64 = 1.05;
 
@@ -27,6 +32,9 @@ pub(in crate::schedule) struct Policy {
     pub chain_weight: f64,
     /// A score is divided by the distance to the next use, after this many square roots of it.
     pub distance_roots: u32,
+    /// Drop a value only if it is larger than the inputs that must then be kept longer. Otherwise
+    /// the sweep counts on dropping those in their turn, which suits chains but not tangles.
+    pub cautious: bool,
 }
 
 /// What one sweep is to achieve, and at what price.
@@ -34,7 +42,9 @@ pub(in crate::schedule) struct Policy {
 pub(in crate::schedule) struct Request<'a> {
     pub target: u64,
     pub policy: Policy,
+    /// The highest price of any one drop.
     pub max_seconds_per_byte: f64,
+    /// The most time for all recomputations together.
     pub max_seconds: f64,
     /// Carry on past entries that stay above the target, for swapping to deal with.
     pub best_effort: bool,
@@ -76,6 +86,7 @@ impl<'a> Timeline<'a> {
         for (at, &index) in order.iter().enumerate().rev() {
             let step = &model.graph.steps[index];
             if step.repeatable
+                && step.reads.len() + step.writes.len() <= MAX_OPERANDS
                 && step.updates.is_empty()
                 && model.results[index]
                     .iter()
@@ -165,6 +176,7 @@ struct Sweep<'a> {
     queue: BinaryHeap<Reverse<(u64, usize, usize)>>,
     /// The steps that the last value priced would need.
     revived: Vec<usize>,
+    /// The time of all recomputations promised so far.
     seconds: f64,
     sequence: Vec<usize>,
 }
@@ -193,7 +205,6 @@ impl Sweep<'_> {
         let model = self.model;
         if repeat {
             self.debts.settle(step);
-            self.seconds += model.seconds(step);
             model.results[step]
                 .iter()
                 .for_each(|&value| self.release(value));
@@ -208,8 +219,10 @@ impl Sweep<'_> {
         let excused =
             self.request.best_effort || (model.nests && model.graph.steps[step].concatenation);
         let too_large = self.level() > self.request.target && !excused;
-        let too_long = self.sequence.len() > MAX_ENTRIES_PER_STEP * model.steps();
-        if too_large || too_long || self.seconds > self.request.max_seconds {
+        let max_entries =
+            (MAX_ENTRIES_PER_STEP * model.steps()).min(2 * model.steps() + SPARE_ENTRIES);
+        let too_long = self.sequence.len() > max_entries;
+        if too_large || too_long {
             return None;
         }
         self.sequence.push(step);
@@ -287,6 +300,9 @@ impl Sweep<'_> {
                 continue;
             }
             for &step in &self.revived {
+                if !self.debts.is_owed(step) {
+                    self.seconds += self.model.seconds(step);
+                }
                 self.debts.owe(step, due);
             }
             self.release(value);
@@ -328,7 +344,7 @@ impl Sweep<'_> {
                 } else if !self.lasts_until(input, due) {
                     // The input must be kept longer, or be dropped in its turn.
                     let kept = model.bytes[input] as f64;
-                    if self.can_repeat(writer, due) {
+                    if !self.request.policy.cautious && self.can_repeat(writer, due) {
                         seconds += model.seconds(writer) * (kept / bytes).min(1.0);
                     } else {
                         gain -= kept;
@@ -336,10 +352,16 @@ impl Sweep<'_> {
                 }
             }
         }
+        if self.request.policy.cautious
+            && (gain <= 0.0 || self.revived.len() > MAX_REVIVED_CAUTIOUSLY)
+        {
+            return None;
+        }
         // Even a drop that gains nothing later makes room now.
         let gain = gain.max(bytes / 16.0);
         let score = (seconds + self.request.policy.chain_weight * chained) / gain / self.reach(due);
-        (seconds / gain <= self.request.max_seconds_per_byte).then_some(score)
+        let affordable = self.seconds + seconds <= self.request.max_seconds;
+        (affordable && seconds / gain <= self.request.max_seconds_per_byte).then_some(score)
     }
 
     fn lasts_until(&self, value: usize, due: usize) -> bool {
