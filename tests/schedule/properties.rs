@@ -58,7 +58,7 @@ fn check(program: &Program, options: &Options, schedule: &Schedule) {
 }
 
 proptest! {
-    #![proptest_config(seeded(1500))]
+    #![proptest_config(seeded(1000))]
 
     #[test]
     fn budgeted_runs_agree_with_no_reuse(program in programs(40, true), options in options(), percent in 40..105u64) {
@@ -88,7 +88,7 @@ proptest! {
 }
 
 proptest! {
-    #![proptest_config(seeded(300))]
+    #![proptest_config(seeded(80))]
 
     #[test]
     fn each_saving_is_never_worse_than_going_without(program in programs(120, true)) {

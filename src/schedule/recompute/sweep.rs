@@ -221,7 +221,7 @@ impl Sweep<'_> {
         let too_large = self.level() > self.request.target && !excused;
         let max_entries =
             (MAX_ENTRIES_PER_STEP * model.steps()).min(2 * model.steps() + SPARE_ENTRIES);
-        let too_long = self.sequence.len() > max_entries;
+        let too_long = self.sequence.len() >= max_entries;
         if too_large || too_long {
             return None;
         }
