@@ -158,10 +158,9 @@ impl Memory<'_> {
         self.writable
     }
 
-    /// Whether the bytes stay ours even if this value is leaked.
-    #[cfg(feature = "swap")]
-    pub(crate) fn survives_leak(&self) -> bool {
-        !matches!(self.owner, Owner::Borrowed)
+    /// Whether the bytes go back to the host when `'m` ends, even if this value is leaked.
+    pub(crate) fn is_borrowed(&self) -> bool {
+        matches!(self.owner, Owner::Borrowed)
     }
 
     /// All the bytes, unless they are read-only.

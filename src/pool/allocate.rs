@@ -95,9 +95,8 @@ impl Arenas<'_> {
         arena.part(stay.offset, root.bytes).unwrap_or(Span::EMPTY)
     }
 
-    #[cfg(feature = "swap")]
-    pub fn survive_leak(&self) -> bool {
-        self.0.iter().all(Memory::survives_leak)
+    pub fn are_borrowed(&self) -> bool {
+        self.0.iter().any(Memory::is_borrowed)
     }
 }
 
@@ -205,6 +204,32 @@ impl<'m> Pool<'m> {
     pub fn deallocate(&mut self) {
         self.storage = None;
         self.external.clear();
+    }
+
+    /// Gives back all borrowed memory, so that the pool can outlive it. Placeholders that borrow
+    /// are detached; if an arena is borrowed, the pool is deallocated. All else is kept.
+    ///
+    /// ```
+    /// use tenpool::pool::{Pool, Request};
+    /// use tenpool::tensor::ElementType::F32;
+    ///
+    /// let mut kept = Pool::new();
+    /// let input = kept.request(Request::placeholder("input", &[2], F32))?;
+    /// for step in 0..3 {
+    ///     let batch = vec![step as f32; 2];
+    ///     let mut pool = kept;
+    ///     pool.fill(input, &batch[..])?;
+    ///     assert_eq!(pool.read::<f32>(input)?, batch);
+    ///     kept = pool.into_static();
+    /// }
+    /// # Ok::<(), tenpool::pool::Error>(())
+    /// ```
+    pub fn into_static(mut self) -> Pool<'static> {
+        self.storage
+            .take_if(|storage| storage.arenas.are_borrowed());
+        self.external.retain(|_, memory| !memory.is_borrowed());
+        // SAFETY: the types differ only in the life of borrowed memory, and none is left.
+        unsafe { std::mem::transmute::<Pool<'m>, Pool<'static>>(self) }
     }
 
     /// Attaches the host's memory, uncopied, to the unmanaged root of `tensor` and so to all its

@@ -10,7 +10,12 @@ impl Builder {
     pub(super) fn timed<'a>(&self, request: Request<'a>, orders: [Order; 2]) -> Request<'a> {
         match self.executor {
             Executor::Linear => request.orders(orders),
-            Executor::Dataflow | Executor::Parallel => request.orders([0]).lifespan(Lifespan::MAX),
+            Executor::Dataflow | Executor::Parallel => {
+                let lifespan = request
+                    .lifespan
+                    .map_or(Lifespan::MAX, |own| own | Lifespan::MAX);
+                request.orders([0]).lifespan(lifespan)
+            }
         }
     }
 

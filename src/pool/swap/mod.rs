@@ -37,6 +37,15 @@ pub enum Eviction {
     After(Vec<Order>),
 }
 
+impl Eviction {
+    fn sorted(mut self) -> Self {
+        if let Self::After(orders) = &mut self {
+            orders.sort_unstable();
+        }
+        self
+    }
+}
+
 /// How a pool swaps.
 ///
 /// ```
@@ -97,7 +106,7 @@ impl Swap {
 
     /// Sets the eviction of every root that has none of its own.
     pub fn eviction(mut self, eviction: Eviction) -> Self {
-        self.eviction = eviction;
+        self.eviction = eviction.sorted();
         self
     }
 
@@ -183,7 +192,7 @@ impl Settings {
             end = end.checked_add(root.bytes).ok_or(ErrorKind::Overflow)?;
         }
         // A leaked pool ends a borrow without ending its thread, which must then not exist.
-        let mover = Mover::new(homes, arenas.survive_leak(), start.poison).map_err(Error::io)?;
+        let mover = Mover::new(homes, !arenas.are_borrowed(), start.poison).map_err(Error::io)?;
         Ok(Some(Swapper::new(
             mover,
             table,
@@ -224,7 +233,7 @@ impl Pool<'_> {
         })?;
         self.swap
             .evictions
-            .insert(self.table.root(key).owner, eviction);
+            .insert(self.table.root(key).owner, eviction.sorted());
         Ok(())
     }
 

@@ -112,7 +112,7 @@ impl Settings {
             let chosen = match eviction {
                 Eviction::Never => false,
                 Eviction::WhenIdle(least) => next - order > *least,
-                Eviction::After(orders) => orders.contains(&order),
+                Eviction::After(orders) => orders.binary_search(&order).is_ok(),
             };
             // Leaving is pointless unless it frees the bytes for at least one order.
             chosen && arrival(next).saturating_sub(departure(order)) > 1
