@@ -1,0 +1,14 @@
+//! The pool, the builder and swap, as a host sees them. A test whose name starts with a letter and
+//! a number checks the rule of that number in `docs/pool.md` or `docs/swap.md`.
+
+mod allocation;
+mod builder;
+mod common;
+mod heap;
+mod initializers;
+mod lending;
+mod model;
+mod planning;
+mod requests;
+#[cfg(feature = "swap")]
+mod swap;
