@@ -217,7 +217,7 @@ impl<'m> Pool<'m> {
     /// let input = kept.request(Request::placeholder("input", &[2], F32))?;
     /// for step in 0..3 {
     ///     let batch = vec![step as f32; 2];
-    ///     let mut pool = kept;
+    ///     let mut pool = kept; // declared after what it borrows
     ///     pool.fill(input, &batch[..])?;
     ///     assert_eq!(pool.read::<f32>(input)?, batch);
     ///     kept = pool.into_static();

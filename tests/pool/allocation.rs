@@ -196,6 +196,7 @@ fn a_pool_outlives_what_it_has_given_back() {
     ready(&mut pool, 0..=0);
     put(&mut pool, 0, weight, 2.0);
     let mut buffer = vec![1.0f32];
+    let mut pool = pool;
     pool.fill(borrowed, &buffer[..]).unwrap();
     pool.fill(owned, Memory::zeroed(4, 4).unwrap()).unwrap();
     let mut pool = pool.into_static();
