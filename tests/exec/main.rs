@@ -1,0 +1,11 @@
+//! The execution contract, subgraphs and budgets, through the public API.
+#![cfg(feature = "exec")]
+
+mod bindings;
+mod budgets;
+mod memory;
+mod random;
+mod runs;
+mod subgraphs;
+mod support;
+mod training;
