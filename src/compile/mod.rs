@@ -4,6 +4,7 @@
 //! scheduler; `program` turns the schedule into pool requests; `budget` searches among the results.
 
 mod abstraction;
+mod binder;
 mod budget;
 mod differentiate;
 mod draft;

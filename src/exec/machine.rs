@@ -7,7 +7,8 @@ use smallvec::SmallVec;
 use super::observer::Narrator;
 use super::state::State;
 use super::{Binding, Error, NodeFault, Observer, Operation, Pass};
-use crate::compile::program::{Operand, Program, Task};
+use crate::compile::origin::Origin;
+use crate::compile::program::{Launch, Operand, Program, Task};
 use crate::ops::{Io, MAX_INPUTS, MAX_OUTPUTS, Round};
 use crate::pool::{self, Allocation, Order, Pool, TensorId, TensorMut, TensorRef};
 
@@ -177,8 +178,13 @@ impl Machine {
             let due = !task.last_part_only || round.part + 1 == program.parts;
             if due && self.guard_holds(task, access.state(), inputs)? {
                 let origin = &program.origins.nodes[task.origin];
-                let mut perform = || self.perform(index, task, access, inputs, round);
-                let outcome = match &mut narrator {
+                let mut perform = || {
+                    let mut launches = task.launches.iter();
+                    launches.try_for_each(|launch| {
+                        self.perform((index, task, launch), origin, access, inputs, round)
+                    })
+                };
+                match &mut narrator {
                     None => perform(),
                     Some(narrator) => {
                         let operation = Operation {
@@ -195,13 +201,7 @@ impl Machine {
                         };
                         narrator.around((origin.scope, pass), &operation, perform)
                     }
-                };
-                outcome?.map_err(|fault| {
-                    Error::Step(NodeFault {
-                        node: origin.to_string(),
-                        cause: fault.to_string(),
-                    })
-                })?;
+                }?;
             }
             self.pool.end(index as Order)?;
         }
@@ -222,18 +222,18 @@ impl Machine {
         }
     }
 
-    /// Lends a task its operands and runs its kernel, whose own result is the inner one.
+    /// Lends a kernel its operands and runs it.
     fn perform(
         &mut self,
-        index: usize,
-        task: &Task,
+        (index, task, launch): (usize, &Task, &Launch),
+        origin: &Origin,
         access: &mut Access<'_>,
         inputs: &[Option<Binding<'_>>],
         round: Round,
-    ) -> Result<crate::ops::Result<()>, Error> {
+    ) -> Result<(), Error> {
         type Writes<T> = SmallVec<[T; MAX_OUTPUTS + 1]>;
         let (mut in_arena, mut in_state) = (Writes::new(), Writes::new());
-        for operand in &task.writes {
+        for operand in &launch.writes {
             match *operand {
                 Operand::Arena(tensor) => in_arena.push(self.tensors[tensor]),
                 Operand::Weight(weight, _) => in_state.push(access.state().tensors[weight][0]),
@@ -267,10 +267,10 @@ impl Machine {
             part: round.part,
         };
         let mut reads = SmallVec::<[_; MAX_INPUTS]>::new();
-        for operand in &task.reads {
+        for operand in &launch.reads {
             reads.push(sources.read(operand)?);
         }
-        let loans = task.writes.iter().map(|operand| match operand {
+        let loans = launch.writes.iter().map(|operand| match operand {
             Operand::Arena(_) => arena_loans.next(),
             Operand::Weight(..) | Operand::Moment(..) => state_loans.as_mut()?.next(),
             _ => None,
@@ -280,7 +280,7 @@ impl Machine {
             .collect();
         let scratch = writes.pop().unwrap_or_default();
         if writes.iter().all(|bytes| bytes.is_empty()) {
-            return Ok(Ok(()));
+            return Ok(());
         }
         let mut io = Io {
             inputs: &reads,
@@ -288,9 +288,15 @@ impl Machine {
             scratch,
             round,
         };
-        Ok(match task.in_place {
+        let outcome = match task.in_place {
             Some(input) => task.op.run_in_place(input, &mut io),
             None => task.op.run(&mut io),
+        };
+        outcome.map_err(|fault| {
+            Error::Step(NodeFault {
+                node: origin.to_string(),
+                cause: fault.to_string(),
+            })
         })
     }
 }

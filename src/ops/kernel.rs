@@ -41,8 +41,7 @@ pub(crate) trait Op: Any + Debug + Send + Sync {
         None
     }
 
-    /// Whether the output is the inputs' bytes end to end. A part that was produced straight
-    /// into the output is then passed as an empty slice, and must be left alone.
+    /// Whether the output is the inputs' bytes end to end, so that they may be produced inside it.
     fn concatenates(&self) -> bool {
         false
     }

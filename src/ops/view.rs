@@ -42,6 +42,14 @@ pub(crate) struct View {
     offset: usize,
 }
 
+impl View {
+    /// When run, a plain copy.
+    pub(crate) const WHOLE: Self = Self {
+        first: 0,
+        offset: 0,
+    };
+}
+
 impl Op for View {
     fn name(&self) -> &str {
         "View"
