@@ -14,6 +14,8 @@
 //! ```
 
 mod atomic;
+#[cfg(feature = "exec")]
+pub mod checkpoint;
 mod csv;
 mod draft;
 mod error;

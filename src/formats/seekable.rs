@@ -15,3 +15,15 @@ pub(super) fn open(path: &Path) -> Result<(Arc<File>, u64), FormatError> {
     let length = file.metadata()?.len();
     Ok((Arc::new(file), length))
 }
+
+/// Calls `each` with an offset and a buffer for every part of `length` bytes in turn.
+pub(super) fn in_chunks(
+    length: u64,
+    mut each: impl FnMut(u64, &mut [u8]) -> Result<(), FormatError>,
+) -> Result<(), FormatError> {
+    const CHUNK_BYTES: u64 = 256 << 10;
+    let mut buffer = vec![0; length.min(CHUNK_BYTES) as usize];
+    (0..length)
+        .step_by(CHUNK_BYTES as usize)
+        .try_for_each(|at| each(at, &mut buffer[..(length - at).min(CHUNK_BYTES) as usize]))
+}

@@ -36,10 +36,10 @@ pub fn run(args: &Args, console: &Console) -> Result<(), Failure> {
     let problems = args
         .paths
         .iter()
-        .map(|path| args.reading.read_problem(path))
+        .map(|path| args.reading.read(path, args.search.threads))
         .collect::<Result<Vec<_>, _>>()?;
     let (mut text, mut inputs, mut failure) = (Vec::new(), Vec::new(), None);
-    for (path, named) in args.paths.iter().zip(&problems) {
+    for (path, (named, _)) in args.paths.iter().zip(&problems) {
         let comparison = Comparison::run(
             path.display().to_string(),
             named,

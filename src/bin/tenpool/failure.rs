@@ -7,6 +7,8 @@ use std::path::Path;
 pub struct Failure {
     pub status: u8,
     pub message: String,
+    /// What `--json` prints beside the message: an object, or null.
+    pub fields: serde_json::Value,
 }
 
 impl Failure {
@@ -32,6 +34,7 @@ impl Failure {
         Self {
             status,
             message: message.to_string(),
+            fields: serde_json::Value::Null,
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Reading problems and plans from files.
 
+use crate::output::Facts;
 use crate::{Failure, values};
 use std::path::Path;
 use tenpool::formats::{Format, NamedProblem, ReadOptions};
@@ -24,6 +25,9 @@ pub struct InputArgs {
     device: Option<usize>,
     #[command(flatten)]
     memories: MemoryArgs,
+    #[cfg(feature = "exec")]
+    #[command(flatten)]
+    model: crate::model::sizing::SizingArgs,
 }
 
 impl MemoryArgs {
@@ -41,7 +45,41 @@ impl MemoryArgs {
 }
 
 impl InputArgs {
-    pub fn read_problem(&self, path: &Path) -> Result<NamedProblem, Failure> {
+    /// A problem, and what else is known of its source. A model's scratch depends on `threads`.
+    #[cfg(feature = "exec")]
+    pub fn read(
+        &self,
+        path: &Path,
+        threads: Option<usize>,
+    ) -> Result<(NamedProblem, Facts), Failure> {
+        if !has_extension(path, "onnx") {
+            return Ok((self.read_problem(path)?, Facts::default()));
+        }
+        if !self.memories.memories.is_empty() {
+            return Err(Failure::usage(
+                "--memory is not for .onnx inputs; write the plan as .csv, and plan that with --unpin",
+            ));
+        }
+        self.model.read(path, threads)
+    }
+
+    #[cfg(not(feature = "exec"))]
+    pub fn read(&self, path: &Path, _: Option<usize>) -> Result<(NamedProblem, Facts), Failure> {
+        Ok((self.read_problem(path)?, Facts::default()))
+    }
+
+    /// The capacity that `--budget` sets: a problem that is no model has nothing but its arena.
+    /// Fails if it is given a model's other options.
+    #[cfg(feature = "exec")]
+    pub fn budget_as_capacity(&self, path: &Path) -> Result<Option<u64>, Failure> {
+        if has_extension(path, "onnx") {
+            return Ok(None);
+        }
+        self.model.check_unused()?;
+        Ok(self.model.budget.budget)
+    }
+
+    fn read_problem(&self, path: &Path) -> Result<NamedProblem, Failure> {
         let mut options = self.memories.options();
         (options.unpin, options.device) = (self.unpin, self.device);
         input_format(path)?

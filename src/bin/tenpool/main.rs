@@ -1,11 +1,19 @@
 //! The `tenpool` command.
 
 mod compare;
+#[cfg(feature = "exec")]
+mod demo;
 mod failure;
 mod input;
+#[cfg(feature = "exec")]
+mod model;
 mod output;
 mod plan;
 mod planning;
+#[cfg(feature = "exec")]
+mod run;
+#[cfg(feature = "exec")]
+mod train;
 mod values;
 mod verify;
 
@@ -31,21 +39,36 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Plan and run a built-in model, and compare planners on it
+    #[cfg(feature = "exec")]
+    Demo,
     /// Place a problem's buffers in the smallest arena
     Plan(plan::Args),
     /// Audit a plan from any planner
     Verify(verify::Args),
     /// Show every planner's arena, gap and time
     Compare(compare::Args),
+    /// Run an ONNX model over a planned arena
+    #[cfg(feature = "exec")]
+    Run(run::Args),
+    /// Train an ONNX model over a planned arena
+    #[cfg(feature = "exec")]
+    Train(train::Args),
 }
 
 fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let mut cli = Cli::parse();
     let console = Console::new(cli.json);
-    let outcome = match &cli.command {
+    let outcome = match &mut cli.command {
         Command::Plan(args) => plan::run(args, &console),
         Command::Verify(args) => verify::run(args, &console),
         Command::Compare(args) => compare::run(args, &console),
+        #[cfg(feature = "exec")]
+        Command::Demo => demo::run(&console),
+        #[cfg(feature = "exec")]
+        Command::Run(args) => run::run(args, &console),
+        #[cfg(feature = "exec")]
+        Command::Train(args) => train::run(args, &console),
     };
     outcome.map_or_else(
         |failure: Failure| console.fail(&failure),

@@ -46,7 +46,9 @@ impl Console {
     pub fn fail(&self, failure: &Failure) -> ExitCode {
         // If these writes fail too, the status is all that is left to report with.
         if !self.printed.get() {
-            let _ = self.print("", &json!({ "error": failure.message }));
+            let mut fields = failure.fields.clone();
+            fields["error"] = failure.message.as_str().into();
+            let _ = self.print("", &fields);
         }
         let lines: Vec<String> = failure
             .message
@@ -55,6 +57,23 @@ impl Console {
             .collect();
         let _ = writeln!(io::stderr(), "error: {}", lines.join("\n"));
         ExitCode::from(failure.status)
+    }
+}
+
+/// Lines for a summary, and the same for `--json`.
+#[derive(Default)]
+pub struct Facts {
+    /// A label, a value and a detail each.
+    pub rows: Vec<[String; 3]>,
+    /// An object, or null while there is nothing.
+    pub fields: Value,
+}
+
+#[cfg(feature = "exec")]
+impl Facts {
+    pub fn row(&mut self, label: &str, value: impl Display, detail: impl Display) {
+        self.rows
+            .push([label.into(), value.to_string(), detail.to_string()]);
     }
 }
 

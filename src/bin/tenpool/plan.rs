@@ -1,7 +1,7 @@
 //! `tenpool plan`.
 
 use crate::input::InputArgs;
-use crate::output::{self, Console, ReportArgs};
+use crate::output::{self, Console, Facts, ReportArgs};
 use crate::planning::{self, SearchArgs};
 use crate::{Failure, values};
 use serde_json::{Value, json};
@@ -15,7 +15,7 @@ use tenpool::report::{Report, Seconds};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The problem: .csv, .json or a PyTorch memory snapshot (.pickle)
+    /// The problem: .csv, .json, an .onnx model or a PyTorch memory snapshot (.pickle)
     #[arg(value_name = "INPUT", required_unless_present = "input")]
     path: Option<PathBuf>,
     /// The same as INPUT, as MiniMalloc spells it
@@ -41,7 +41,7 @@ pub struct Args {
     _validate: Option<Option<String>>,
 }
 
-pub fn run(args: &Args, console: &Console) -> Result<(), Failure> {
+pub fn run(args: &mut Args, console: &Console) -> Result<(), Failure> {
     let path = args
         .path
         .as_ref()
@@ -51,12 +51,16 @@ pub fn run(args: &Args, console: &Console) -> Result<(), Failure> {
         .as_deref()
         .map(output::plan_format)
         .transpose()?;
-    let named = args.reading.read_problem(path)?;
+    #[cfg(feature = "exec")]
+    if let Some(budget) = args.reading.budget_as_capacity(path)? {
+        args.capacity = Some(budget.min(args.capacity.unwrap_or(u64::MAX)));
+    }
+    let (named, facts) = args.reading.read(path, args.search.threads)?;
     let (plan, seconds) = args.solve(path, &named, console)?;
     if let Some(out) = &args.output {
         output::write_plan(out, &named, &plan)?;
     }
-    args.show(path, &named, &plan, seconds, console)
+    args.show(path, &named, &plan, seconds, facts, console)
 }
 
 impl Args {
@@ -87,16 +91,19 @@ impl Args {
         named: &NamedProblem,
         plan: &VerifiedPlan,
         seconds: f64,
+        facts: Facts,
         console: &Console,
     ) -> Result<(), Failure> {
         let title = output::title(path);
-        let report = Report::of_plan(&title, named, plan).with_capacity(self.capacity);
-        self.publish(
-            report,
-            output::plan_fields(named, Some(plan), seconds),
-            seconds,
-            console,
-        )
+        let mut report = Report::of_plan(&title, named, plan).with_capacity(self.capacity);
+        for [label, value, detail] in facts.rows {
+            report = report.with_fact(label, value, detail);
+        }
+        let mut fields = output::plan_fields(named, Some(plan), seconds);
+        for (key, value) in facts.fields.as_object().into_iter().flatten() {
+            fields[key] = value.clone();
+        }
+        self.publish(report, fields, seconds, console)
     }
 
     fn show_misfit(

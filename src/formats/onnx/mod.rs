@@ -16,6 +16,7 @@
 mod external;
 mod import;
 mod proto;
+mod save;
 mod tensor;
 mod wire;
 
@@ -23,6 +24,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::FormatError;
+use crate::exec::CompiledModel;
 use crate::graph::Model;
 use external::Folder;
 use import::Importer;
@@ -68,5 +70,24 @@ impl OnnxFile {
     /// The model.
     pub fn model(&self) -> &Model {
         &self.model
+    }
+
+    /// Writes a copy of the file with `trained`'s present weights, whole or not at all.
+    ///
+    /// `trained` must have been compiled from this file's [`model`](Self::model), for training.
+    /// All else in the file is kept, and external data is embedded. If that would pass protobuf's
+    /// limit of 2 GiB, the weights go to a new file beside `path`, whose name ends in `.data`.
+    pub fn save(&self, path: impl AsRef<Path>, trained: &CompiledModel) -> Result<()> {
+        if !std::ptr::eq(trained.model().entry(), self.model.entry()) {
+            return Err(FormatError::unsupported(
+                "the model was not compiled from this file",
+            ));
+        }
+        save::save(
+            self,
+            path.as_ref(),
+            save::LARGEST_FILE,
+            &*trained.lock_state()?,
+        )
     }
 }

@@ -1,0 +1,128 @@
+//! What the commands that take an ONNX model share.
+
+pub mod data;
+pub mod order;
+pub mod recipe;
+pub mod sizing;
+pub mod summary;
+
+use std::path::Path;
+
+use tenpool::exec::{self, Allow, ChromeTrace, CompileError, Options};
+use tenpool::formats::onnx::OnnxFile;
+use tenpool::formats::write_atomically;
+
+use crate::{Failure, values};
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Way {
+    /// Drop activations and compute them again
+    Recompute,
+    /// Move tensors to a temporary file, and stream weights
+    Swap,
+    /// Run the batch in parts, where its samples are independent
+    Microbatch,
+    /// None of these
+    None,
+}
+
+/// The memory that a model may use.
+#[derive(clap::Args)]
+pub struct BudgetArgs {
+    /// The most memory for all of a model's tensors, weights included
+    #[arg(long, value_name = "BYTES", value_parser = values::bytes)]
+    pub budget: Option<u64>,
+    /// What may be done to meet the budget [default: everything]
+    #[arg(
+        long,
+        value_enum,
+        value_name = "WAYS",
+        value_delimiter = ',',
+        ignore_case = true
+    )]
+    allow: Vec<Way>,
+}
+
+impl BudgetArgs {
+    /// Zero threads, like none, means one per core.
+    pub fn options(&self, threads: Option<usize>) -> Options {
+        let allows = |way| self.allow.is_empty() || self.allow.contains(&way);
+        let mut options = Options::default();
+        options.threads = threads.filter(|&threads| threads > 0);
+        options.planning = options.planning.with_threads(threads.unwrap_or(0));
+        options.budget = self.budget;
+        options.allow = Allow::NONE;
+        options.allow.recompute = allows(Way::Recompute);
+        options.allow.swap = allows(Way::Swap);
+        options.allow.microbatch = allows(Way::Microbatch);
+        options
+    }
+}
+
+/// What a model runs on.
+#[derive(clap::Args)]
+pub struct MachineArgs {
+    /// The most threads to use [default: one per core]
+    #[arg(long, value_name = "N")]
+    threads: Option<usize>,
+    #[command(flatten)]
+    budget: BudgetArgs,
+    /// Give every tensor bytes of its own: a reference for results and for memory
+    #[arg(long, conflicts_with = "budget")]
+    no_reuse: bool,
+}
+
+impl MachineArgs {
+    pub fn options(&self) -> Options {
+        let mut options = self.budget.options(self.threads);
+        options.reuse = !self.no_reuse;
+        options
+    }
+}
+
+pub fn open(path: &Path) -> Result<OnnxFile, Failure> {
+    OnnxFile::open(path).map_err(|error| Failure::in_file(path, error))
+}
+
+/// Words an error from compiling or running the model at `path`.
+pub fn blame(path: &Path) -> impl Fn(exec::Error) -> Failure + Copy {
+    move |error| match error {
+        exec::Error::Compile(CompileError::DoesNotFit {
+            budget, smallest, ..
+        }) => {
+            let message = format!(
+                "{}: {error}\ntry --budget {}",
+                path.display(),
+                rounded_up(smallest)
+            );
+            Failure {
+                fields: serde_json::json!({ "budget": budget, "smallest_budget": smallest }),
+                ..Failure::does_not_fit(message)
+            }
+        }
+        _ => Failure::in_file(path, error),
+    }
+}
+
+/// `bytes` as `--budget` takes it, rounded up by under 1%.
+fn rounded_up(bytes: u64) -> String {
+    let mut units = [(1 << 20, "MiB"), (1 << 10, "KiB")].into_iter();
+    let (size, unit) = units
+        .find(|(size, _)| bytes >= 100 * size)
+        .unwrap_or((1, ""));
+    format!("{}{unit}", bytes.div_ceil(size))
+}
+
+/// Fails now, and not after hours of work, if a file could not be written at `path`.
+pub fn check_writable(path: &Path) -> Result<(), Failure> {
+    let probe = || match std::fs::metadata(path) {
+        Ok(found) if found.is_dir() => Err(std::io::ErrorKind::IsADirectory.into()),
+        Ok(found) if !found.is_file() => Ok(()),
+        _ => tempfile::tempfile_in(std::path::absolute(path)?.with_file_name("")).map(drop),
+    };
+    probe().map_err(|error: std::io::Error| Failure::in_file(path, error.kind()))
+}
+
+pub fn write_trace(path: &Path, trace: &ChromeTrace) -> Result<(), Failure> {
+    write_atomically(path, |out| trace.write_to(out)).map_err(|error| Failure::in_file(path, error))
+}

@@ -1,0 +1,86 @@
+//! An ONNX model as a problem for `plan` and `compare`.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use tenpool::exec::CompiledModel;
+use tenpool::formats::NamedProblem;
+use tenpool::graph::{Dim, Port};
+
+use super::recipe::RecipeArgs;
+use super::{BudgetArgs, summary};
+use crate::Failure;
+use crate::output::Facts;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "ONNX models")]
+pub struct SizingArgs {
+    /// The length of a symbolic dimension; may be repeated [default: 1]
+    #[arg(long = "dim", value_name = "NAME=N", value_parser = dimension)]
+    dims: Vec<(String, usize)>,
+    /// Plan a training step, in place of inference
+    #[arg(long)]
+    train: bool,
+    #[command(flatten)]
+    pub budget: BudgetArgs,
+    #[command(flatten)]
+    recipe: RecipeArgs,
+}
+
+fn dimension(text: &str) -> Result<(String, usize), &'static str> {
+    let parts = text.rsplit_once('=');
+    let parsed = parts.and_then(|(name, length)| Some((name.to_owned(), length.parse().ok()?)));
+    parsed.ok_or("expected a name and a length, such as batch=32")
+}
+
+impl SizingArgs {
+    /// Compiles the model, without loading its weights.
+    pub fn read(
+        &self,
+        path: &Path,
+        threads: Option<usize>,
+    ) -> Result<(NamedProblem, Facts), Failure> {
+        let mut options = self.budget.options(threads);
+        options.dims.extend(self.dims.iter().cloned());
+        if self.train {
+            // The rate has no bearing on memory.
+            options.training = Some(self.recipe.training(0.0)?);
+        } else if self.recipe.given() {
+            return Err(Failure::usage(
+                "the options of a training step need --train",
+            ));
+        }
+        let onnx = super::open(path)?;
+        let compiled = CompiledModel::new(onnx.model(), &options).map_err(super::blame(path))?;
+        let mut facts = Facts::default();
+        summary::describe(&mut facts, compiled.memory(), &options);
+        let dims = onnx.model().inputs().iter().flat_map(Port::dims);
+        let unset = dims.filter_map(|dim| match dim {
+            Dim::Symbol(name) if !options.dims.contains_key(name) => {
+                Some(format!("assumed for {name}; set it with --dim {name}=N"))
+            }
+            Dim::Unknown => Some("assumed for the dimensions that have no name".into()),
+            _ => None,
+        });
+        for assumption in BTreeSet::from_iter(unset) {
+            facts.row("length", 1, assumption);
+        }
+        Ok((problem(path, &compiled)?, facts))
+    }
+
+    /// Fails if an option was given that means nothing for any other input.
+    pub fn check_unused(&self) -> Result<(), Failure> {
+        if self.train || self.recipe.given() || !self.dims.is_empty() {
+            return Err(Failure::usage(
+                "--dim, --train and its options are for .onnx inputs",
+            ));
+        }
+        Ok(())
+    }
+}
+
+/// The buffers of a compiled model's arena.
+pub fn problem(path: &Path, compiled: &CompiledModel) -> Result<NamedProblem, Failure> {
+    let (plan, names) = compiled.plan().map_err(super::blame(path))?;
+    NamedProblem::new(plan.problem().clone(), names).map_err(|error| Failure::in_file(path, error))
+}
