@@ -199,9 +199,12 @@ def write_frozen(model: nn.Module, x: Tensor, stem: Path) -> None:
 
 
 def write_training(model: nn.Module, x: Tensor, stem: Path) -> None:
-    """Only the TorchScript exporter writes BatchNormalization with training_mode=1."""
+    """Only the TorchScript exporter writes BatchNormalization with training_mode=1.
+
+    Its tracing moves the running statistics once, in `model` and in the file alike.
+    """
     torch.onnx.export(
-        copy.deepcopy(model), (x,), f"{stem}.onnx", input_names=["x"], output_names=["y"],
+        model, (x,), f"{stem}.onnx", input_names=["x"], output_names=["y"],
         dynamic_axes={"x": {0: "batch"}, "y": {0: "batch"}}, dynamo=False,
         training=torch.onnx.TrainingMode.TRAINING, do_constant_folding=False,
     )

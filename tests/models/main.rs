@@ -1,10 +1,19 @@
 //! Model files, and real models against PyTorch's results.
 #![cfg(feature = "exec")]
 
+mod checkpoints;
+#[cfg(feature = "cli")]
+mod command;
 mod onnx_limits;
 mod onnx_reading;
 mod protobuf;
+mod pytorch;
+mod reference;
+#[cfg(feature = "cli")]
+mod run_command;
 mod safetensors;
+#[cfg(feature = "cli")]
+mod train_command;
 
 use std::path::{Path, PathBuf};
 
