@@ -149,6 +149,11 @@ impl Picture<'_> {
         }
         self.text(LEFT, top - 6.0, "", &caption)?;
         self.text(LEFT, plan.bottom + 22.0, "", "bytes live")?;
+        let bound = if self.layout.panels.len() > 1 {
+            "most live"
+        } else {
+            "lower bound"
+        };
         self.grid(plan, 8.0)?;
         self.grid(curve, 3.0)?;
         self.blocks(panel, plan)?;
@@ -157,7 +162,7 @@ impl Picture<'_> {
             plan,
             peak,
             INK,
-            Some(("most live", "end", LEFT + PLOT_WIDTH - 4.0)),
+            Some((bound, "end", LEFT + PLOT_WIDTH - 4.0)),
         )?;
         self.rule(curve, peak, INK, None)?;
         if let Some(capacity) = capacity {
@@ -286,12 +291,14 @@ impl Picture<'_> {
 
     fn time_axis(&mut self, y: f64) -> io::Result<()> {
         let steps = &self.layout.steps;
+        let least = steps.len().div_ceil(7).max(1);
+        let round = [1, 2, 5, 10].map(|factor| factor * 10_usize.pow(least.ilog10()));
+        let spacing = round
+            .into_iter()
+            .find(|&spacing| spacing >= least)
+            .unwrap_or(least);
         self.text(LEFT - 28.0, y, r#"text-anchor="end""#, "step")?;
-        for (column, step) in steps
-            .iter()
-            .enumerate()
-            .step_by(steps.len().div_ceil(6).max(1))
-        {
+        for (column, step) in steps.iter().enumerate().step_by(spacing) {
             self.text(
                 self.x(column),
                 y,

@@ -19,8 +19,12 @@ pub struct Percent(pub u64, pub u64);
 pub struct Seconds(pub f64);
 
 fn scaled(f: &mut Formatter<'_>, value: f64, unit: &str) -> fmt::Result {
-    let decimals = if value < 10.0 { 2 } else { 1 };
-    f.pad(&format!("{value:.decimals$} {unit}"))
+    let (decimals, scale) = if value < 10.0 { (2, 100.0) } else { (1, 10.0) };
+    // Halves round up, as in the page's script.
+    f.pad(&format!(
+        "{:.decimals$} {unit}",
+        (value * scale).round() / scale
+    ))
 }
 
 impl Display for Bytes {

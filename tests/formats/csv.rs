@@ -77,6 +77,12 @@ fn broken_and_ambiguous_files_name_the_line_the_column_and_the_cause() {
             "ends before",
         ),
         (plain("a,0,2,8\r\n\r\na,0,2,8"), Ambiguous, (5, 1), "`a`"),
+        (
+            plain("a,0,2,8\nb,1,2,8\nTotal,1,4,16"),
+            Ambiguous,
+            (5, 1),
+            "sum of the others",
+        ),
         (with("note", "\"open"), Malformed, (2, 5), "never closed"),
         (with("alignment", "0"), Malformed, (2, 5), "zero"),
         (with("hint", "-2"), Malformed, (2, 5), "negative"),

@@ -11,10 +11,10 @@ const SAMPLE: &[u8] = include_bytes!("samples/snapshot.pickle");
 #[test]
 fn allocations_are_paired_rounded_and_traced_to_their_source() {
     let expected = "id,lower,upper,size,source\n\
-                    0,0,3,1024,model.py:7 step\n\
-                    1,1,5,512,linear.py:125 forward\n\
-                    2,2,5,512,\n\
-                    3,4,5,12884901888,model.py:7 step\n";
+                    0,0,1,1024,model.py:7 step\n\
+                    1,0,2,512,linear.py:125 forward\n\
+                    2,0,2,512,\n\
+                    3,1,2,12884901888,model.py:7 step\n";
     assert_eq!(written(Csv, &read(Snapshot, SAMPLE).unwrap()), expected);
 }
 

@@ -151,7 +151,8 @@ impl<'a> Table<'a> {
         let Some(last) = (0..row.len()).rfind(|&column| !trimmed(&row[column]).is_empty()) else {
             return Ok(());
         };
-        if last == 0 && row[0].trim_start().starts_with('#') {
+        // A comment, or the fence around a table pasted from a chat.
+        if last == 0 && (row[0].trim().starts_with('#') || row[0].trim() == "```") {
             return Ok(());
         }
         let width = self.header.titles.len();
@@ -325,6 +326,22 @@ impl<'a> Table<'a> {
         })
     }
 
+    fn ends_in_a_total(&self) -> bool {
+        let [others @ .., last] = &self.draft.buffers[..] else {
+            return false;
+        };
+        let name = self.draft.names.get(others.len()).to_lowercase();
+        let sum = || {
+            others
+                .iter()
+                .map(|buffer| u128::from(buffer.size()))
+                .sum::<u128>()
+        };
+        ["total", "totals", "grand total"].contains(&name.trim_end_matches(':'))
+            && others.len() > 1
+            && sum() == u128::from(last.size())
+    }
+
     fn finish(mut self) -> Result<(NamedProblem, Plan), FormatError> {
         if let Some(doubt) = self
             .doubts
@@ -332,6 +349,13 @@ impl<'a> Table<'a> {
             .position(|doubt| !self.group_marks.contains(&doubt.0))
         {
             return Err(self.doubts.swap_remove(doubt).1);
+        }
+        if self.ends_in_a_total() {
+            self.start = self.starts[self.starts.len() - 1];
+            let error = FormatError::ambiguous(
+                "this row looks like the sum of the others; remove it, or rename it if it is a buffer",
+            );
+            return Err(self.in_field(Field::Id, error));
         }
         if let Some(start) = self.first_without_memory {
             self.start = start;

@@ -50,7 +50,9 @@ pub(super) fn read(
         return Err(FormatError::over_limit(MAX_BUFFERS, "buffers"));
     }
 
-    let (mut live, mut sources, mut step) = (HashMap::new(), Texts::default(), 0);
+    let (mut live, mut sources) = (HashMap::new(), Texts::default());
+    // A step is a run of allocations and the frees after it, which loses no order that matters.
+    let (mut step, mut freeing) = (0, false);
     for (position, &event) in events.iter().enumerate() {
         let lacks = |what| {
             FormatError::malformed(format_args!(
@@ -70,6 +72,7 @@ pub(super) fn read(
                     .checked_next_multiple_of(BLOCK_BYTES)
                     .ok_or_else(|| lacks("size"))?;
                 let index = draft.buffers.len();
+                step += i64::from(std::mem::take(&mut freeing));
                 live.try_reserve(1)?;
                 live.insert(number(address, "addr")?, index);
                 draft.push(&index.to_string(), Buffer::new(step, i64::MAX, size))?;
@@ -80,18 +83,18 @@ pub(super) fn read(
                 let Some(index) = live.remove(&number(address, "addr")?) else {
                     continue;
                 };
-                end_at(&mut draft.buffers[index], step);
+                end_at(&mut draft.buffers[index], step + 1);
+                freeing = true;
             }
-            _ => continue,
+            _ => {}
         }
-        step += 1;
     }
     for unfreed in draft
         .buffers
         .iter_mut()
         .filter(|buffer| buffer.upper() == i64::MAX)
     {
-        end_at(unfreed, step);
+        end_at(unfreed, step + 1);
     }
     if !sources.all_empty() {
         draft.notes.push(Note {

@@ -1,5 +1,7 @@
 // Zooming, panning and the keys.
 
+const [FEWEST_COLUMNS, FEWEST_BYTES] = [0.5, 8];
+
 const clamp = (value, least, most) => Math.min(Math.max(value, least), most);
 
 /** Shows as much of the given columns and bytes as lies inside the plan. */
@@ -9,8 +11,8 @@ function look(x0, x1, y0, y1) {
     const start = clamp((from + to - length) / 2, 0, whole - length);
     return [start, start + length];
   };
-  [x0, x1] = within(x0, x1, 2, columns);
-  [y0, y1] = within(y0, y1, Math.max(8, state.memory.height / 2 ** 44), state.memory.height);
+  [x0, x1] = within(x0, x1, FEWEST_COLUMNS, columns);
+  [y0, y1] = within(y0, y1, Math.max(FEWEST_BYTES, state.memory.height / 2 ** 44), state.memory.height);
   state.view = { x0, x1, y0, y1 };
   redraw();
 }
@@ -20,7 +22,7 @@ const reset = () => look(0, columns, 0, state.memory.height);
 /** Scales each axis's range about a point, by default the middle. */
 function zoom(across, up, x = (state.view.x0 + state.view.x1) / 2, y = (state.view.y0 + state.view.y1) / 2) {
   const { x0, x1, y0, y1 } = state.view;
-  [across, up] = [Math.max(across, 2 / (x1 - x0)), Math.max(up, 8 / (y1 - y0))];
+  [across, up] = [Math.max(across, FEWEST_COLUMNS / (x1 - x0)), Math.max(up, FEWEST_BYTES / (y1 - y0))];
   look(x - (x - x0) * across, x + (x1 - x) * across, y - (y - y0) * up, y + (y1 - y) * up);
 }
 

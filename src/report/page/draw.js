@@ -1,7 +1,7 @@
 // The plots. Blocks are rasterised into a map from pixel to block, so a frame costs one pass over
 // the blocks and one over the pixels however many there are, and hovering is a look-up.
 
-const MARGIN = { left: 76, right: 8, top: 8, bottom: 6 };
+const MARGIN = { left: 76, right: 8, top: 16, bottom: 6 };
 const TIME_AXIS = 20;
 const FONT = "11px system-ui, sans-serif";
 const MOST_LABELS = 500;
@@ -209,9 +209,12 @@ function drawRules(pen, plot) {
     if (bytes === null || bytes < plot.view.y0 || bytes > plot.view.y1) continue;
     const y = Math.round(plot.y(bytes)) + 0.5, text = `${label} ${human(bytes)}`;
     const x = textAlign === "left" ? plot.left + 6 : plot.left + plot.width - 6;
-    Object.assign(pen, { textAlign, strokeStyle: colour(ink), fillStyle: colour(ink), lineWidth: 1 });
+    const line = new Path2D(`M${plot.left} ${y}h${plot.width}`);
+    Object.assign(pen, { textAlign, strokeStyle: colour("card"), fillStyle: colour(ink), lineWidth: 1 });
+    pen.stroke(line);
+    pen.strokeStyle = colour(ink);
     pen.setLineDash([5, 4]);
-    pen.stroke(new Path2D(`M${plot.left} ${y}h${plot.width}`));
+    pen.stroke(line);
     pen.setLineDash([]);
     Object.assign(pen, { strokeStyle: colour("card"), lineWidth: 3, lineJoin: "round" });
     pen.strokeText(text, x, y - 8);
@@ -219,9 +222,14 @@ function drawRules(pen, plot) {
   }
 }
 
+function drawCaption(pen, plot, caption) {
+  Object.assign(pen, { fillStyle: colour("soft"), textAlign: "left" });
+  pen.fillText(caption, plot.left, 6);
+}
+
 function drawCursor(pen, plot) {
   const [x, width] = [plot.x(state.column), plot.x(state.column + 1) - plot.x(state.column)];
-  pen.fillStyle = `${colour("ink")}${width > 3 ? "22" : "99"}`;
+  pen.fillStyle = `${colour("ink")}${width > 3 ? "22" : "55"}`;
   clipped(pen, plot, () => pen.fillRect(x, plot.top, Math.max(width, 1), plot.height));
 }
 
@@ -244,6 +252,7 @@ function drawPlan() {
   }
   clipped(pen, plot, () => drawLabels(pen, plot, roomy));
   drawRules(pen, plot);
+  drawCaption(pen, plot, "offset");
 }
 
 /** Where columns are thinner than a pixel, each pixel shows its highest. */
@@ -265,8 +274,7 @@ function drawCurve() {
   drawCursor(pen, plot);
   drawRules(pen, plot);
   drawTimeAxis(pen, plot);
-  Object.assign(pen, { fillStyle: colour("soft"), textAlign: "center" });
-  pen.fillText("bytes live", plot.left + plot.width / 2, 6);
+  drawCaption(pen, plot, "bytes live");
 }
 
 function drawOverlay() {

@@ -1,0 +1,5 @@
+//! Generators and checks that the fuzz targets share.
+
+pub mod files;
+pub mod generate;
+pub mod planning;

@@ -1,0 +1,110 @@
+"""The command against ../shared, under a memory cap, and on a terminal."""
+
+import json
+import os
+import pickle
+import pty
+import resource
+import signal
+import subprocess
+import sys
+import termios
+from pathlib import Path
+
+import pytest
+
+TENPOOL = os.environ["TENPOOL"]
+SHARED = Path("../shared")
+HEADER = b"id,lower,upper,size\n"
+
+
+def run(*arguments, limit=(resource.RLIMIT_AS, 1 << 30)):
+    def impose():
+        resource.setrlimit(limit[0], (limit[1], limit[1]))
+
+    line = [TENPOOL, *arguments, "--json", "--effort", "fast", "--threads", "1"]
+    done = subprocess.run(line, capture_output=True, preexec_fn=impose)
+    return done.returncode, json.loads(done.stdout or "null")
+
+
+def check_plan(problem, plan):
+    subprocess.run([sys.executable, SHARED / "tools/check_plan.py", problem, plan], check=True)
+
+
+def test_the_sample_snapshot_gives_the_trace_recorded_from_it(tmp_path):
+    snapshot, plan = SHARED / "samples/resnet18-train.snapshot.pickle", tmp_path / "plan.csv"
+    status, result = run("plan", snapshot, "--output", plan)
+    assert (status, result["lower_bound"]) == (0, 422_494_208)
+    check_plan(SHARED / "corpus/torch/resnet18-train.csv", plan)
+
+
+@pytest.mark.parametrize("protocol", [2, 3, 4, 5])
+def test_a_snapshot_with_deep_stacks_of_frames(tmp_path, protocol):
+    events = []
+    for block in range(5000):
+        frames = [{"filename": f"/m{n}.py", "line": block, "name": "f"} for n in range(30)]
+        event = {"addr": (1 << 47) + block % 2, "size": 1000, "frames": frames}
+        events += [{**event, "action": "alloc"}, {**event, "action": "free_completed"}]
+    snapshot = {"device_traces": [events], "other": [{1}, b"bytes", 1.5, None, 1 << 200]}
+    (tmp_path / "in.pickle").write_bytes(pickle.dumps(snapshot, protocol))
+    status, result = run("plan", tmp_path / "in.pickle", "--output", tmp_path / "plan.csv")
+    assert (status, result["buffers"], result["arena_bytes"]) == (0, 5000, 1024)
+    assert (tmp_path / "plan.csv").read_text().endswith(",1024,m0.py:4999 f,0\n")
+
+
+def test_the_independent_checker_accepts_our_csv(tmp_path):
+    problem, plan = tmp_path / "in.csv", tmp_path / "plan.csv"
+    problem.write_bytes(HEADER + b'-1,-3,2,16\n+2,0,2,0\n"a,b",1,3,16\n/x/y:0,1,2,8\n')
+    assert run("plan", problem, "--output", plan)[0] == 0
+    check_plan(problem, plan)
+
+
+JSON = b'{"format":"tenpool-problem","version":1,'
+OVERSIZED = {
+    "rows.csv": lambda: HEADER + b"a,0,1,1\n" * 10_000_001,
+    "cells.csv": lambda: HEADER + b"," * (100 << 20),
+    "buffers.json": lambda: JSON + b'"buffers":[' + b"{}," * 10_000_000 + b"{}]}",
+    "deep.json": lambda: JSON + b'"buffers":' + b"[" * (20 << 20),
+    "steps.json": lambda: JSON + b'"buffers":[],"steps":{"count":4000000000,"edges":[]}}',
+    "lists.pickle": lambda: b"\x80\x04" + b"]" * (100 << 20) + b".",
+    "terabyte.pickle": lambda: b"\x80\x04\x8e" + (1 << 40).to_bytes(8, "little"),
+}
+
+
+@pytest.mark.parametrize("name", OVERSIZED)
+def test_oversized_files_are_refused_within_a_gibibyte(tmp_path, name):
+    (tmp_path / name).write_bytes(OVERSIZED[name]())
+    status, result = run("plan", tmp_path / name)
+    (tmp_path / name).unlink()
+    assert status == 1 and name in result["error"]
+
+
+def test_a_file_larger_than_memory_is_an_error(tmp_path):
+    with (tmp_path / "sparse.csv").open("wb") as file:
+        file.truncate(1 << 40)
+    assert run("plan", tmp_path / "sparse.csv")[0] == 1
+
+
+def test_a_write_that_is_killed_keeps_the_old_output(tmp_path):
+    (tmp_path / "plan.csv").write_text("old")
+    limit = (resource.RLIMIT_FSIZE, 1000)
+    status, _ = run("plan", "examples/resnet18-train.csv", "-o", tmp_path / "plan.csv", limit=limit)
+    assert status == -signal.SIGXFSZ
+    assert (tmp_path / "plan.csv").read_text() == "old"
+
+
+def test_ctrl_c_during_progress_keeps_the_best_plan(tmp_path):
+    problem, plan = SHARED / "corpus/minimalloc/D.1048576.csv", tmp_path / "plan.csv"
+    screen, terminal = pty.openpty()
+    termios.tcsetwinsize(terminal, (24, 100))
+    line = [TENPOOL, "plan", problem, "--time-limit", "60", "--output", plan, "--json"]
+    environment = {**os.environ, "TERM": "xterm"}
+    with subprocess.Popen(line, stdout=subprocess.PIPE, stderr=terminal, env=environment) as child:
+        os.close(terminal)
+        shown = b""
+        while b"Ctrl-C keeps it" not in shown:
+            shown += os.read(screen, 4096)
+        child.send_signal(signal.SIGINT)
+        result = json.loads(child.stdout.read())
+    assert child.returncode == 0 and result["interrupted"]
+    check_plan(problem, plan)
