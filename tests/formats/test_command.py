@@ -23,7 +23,7 @@ def run(*arguments, limit=(resource.RLIMIT_AS, 1 << 30)):
         resource.setrlimit(limit[0], (limit[1], limit[1]))
 
     line = [TENPOOL, *arguments, "--json", "--effort", "fast", "--threads", "1"]
-    done = subprocess.run(line, capture_output=True, preexec_fn=impose)
+    done = subprocess.run(line, check=False, capture_output=True, preexec_fn=impose)
     return done.returncode, json.loads(done.stdout or "null")
 
 

@@ -39,7 +39,9 @@ def show(browser, tmp_path, request):
     def open_report(csv, command, *options, status=0):
         (tmp_path / "in.csv").write_text(csv, encoding="utf-8")
         line = [os.environ["TENPOOL"], command, tmp_path / "in.csv", "--report", report]
-        done = subprocess.run([*line, "--effort", "fast", *options], capture_output=True)
+        done = subprocess.run(
+            [*line, "--effort", "fast", *options], check=False, capture_output=True
+        )
         assert done.returncode == status, done.stderr
         page.goto(report.as_uri())
         settle(page)

@@ -79,11 +79,17 @@ impl Header {
         let mut next = 0;
         let lines = text.split_inclusive(['\n', '\r']).filter_map(|line| {
             next += line.len();
-            (!line.trim().is_empty()).then_some(next - line.len())
+            (!line.trim().is_empty()).then_some((next - line.len(), line))
         });
         let (mut above, mut closest) = (Vec::new(), None::<Self>);
-        for start in lines.take(MAX_TITLE_LINES) {
+        for (start, line) in lines.take(MAX_TITLE_LINES) {
             for separator in SEPARATORS {
+                // A parser is costly to set up, so most lines are ruled out without one.
+                let mut cells = line.split(char::from(separator)).take(MAX_COLUMNS);
+                let is_title = |cell: &str| Field::titled(cell.trim().trim_matches('"')).is_some();
+                if closest.is_some() && !cells.any(is_title) {
+                    continue;
+                }
                 let header = Self::at(text, start, separator);
                 if header.missing().is_empty() {
                     return header.check(text, &above);
@@ -95,7 +101,7 @@ impl Header {
                     closest = Some(header);
                 }
             }
-            above.push(start);
+            above.push((start, line));
         }
         let Some(closest) = closest else {
             let error = FormatError::malformed(
@@ -140,7 +146,7 @@ impl Header {
     }
 
     /// Refuses a column given twice, and a buffer among the lines `above` that would pass for a title.
-    fn check(self, text: &str, above: &[usize]) -> Result<Self, FormatError> {
+    fn check(self, text: &str, above: &[(usize, &str)]) -> Result<Self, FormatError> {
         if self.titles.len() > MAX_COLUMNS {
             return Err(FormatError::over_limit(MAX_COLUMNS, "columns").at(place(
                 text,
@@ -158,7 +164,8 @@ impl Header {
                 return Err(error.at(place(text, self.start, column)));
             }
         }
-        for &start in above {
+        let has_cells = |(_, line): &&(usize, &str)| line.contains(char::from(self.separator));
+        for &(start, _) in above.iter().filter(has_cells) {
             let cells = Self::at(text, start, self.separator).titles;
             let is_number = |field| {
                 let cell = self.column(field).and_then(|column| cells.get(column));
