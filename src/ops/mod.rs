@@ -27,6 +27,7 @@ pub(crate) mod optimizer;
 mod pooling;
 pub(crate) mod reduce;
 mod registry;
+mod resize;
 mod shape;
 mod site;
 pub(crate) mod softmax;

@@ -16,6 +16,7 @@ const FAMILIES: &[&[&[Definition]]] = &[
     super::norm::DEFINITIONS,
     &[super::pooling::DEFINITIONS],
     super::reduce::DEFINITIONS,
+    &[super::resize::DEFINITIONS],
     &[super::shape::DEFINITIONS, super::view::DEFINITIONS],
     &[super::softmax::DEFINITIONS],
 ];

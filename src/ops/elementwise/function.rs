@@ -17,7 +17,9 @@ pub(crate) enum Function {
     Reciprocal,
     Power(f32),
     Exp,
+    Expm1,
     Log,
+    Log1p,
     Erf,
     Tanh,
     Sigmoid,
@@ -114,7 +116,9 @@ impl Function {
             Self::Power(3.0) => map(y, x, |x| x * x * x),
             Self::Power(exponent) => each(y, x, &|x| x.powf(exponent)),
             Self::Exp => by_vector(y, x, vector::Exp {}),
+            Self::Expm1 => each(y, x, &f32::exp_m1),
             Self::Log => each(y, x, &f32::ln),
+            Self::Log1p => each(y, x, &f32::ln_1p),
             Self::Erf => by_vector(y, x, vector::Erf {}),
             Self::Tanh => by_vector(y, x, vector::Tanh {}),
             Self::Sigmoid => by_vector(y, x, vector::Sigmoid {}),
@@ -175,7 +179,9 @@ impl Function {
                 map(d, &[], move |power| exponent * power);
             }
             Self::Exp => load(d, kept, 0),
+            Self::Expm1 => Self::Exp.apply(d, kept),
             Self::Log => Self::Reciprocal.apply(d, kept),
+            Self::Log1p => each(d, kept, &|x| 1.0 / (1.0 + x)),
             Self::Erf => {
                 map(d, kept, |x| -x * x);
                 Self::Exp.apply(d, &[]);

@@ -27,7 +27,9 @@ pub(super) const DEFINITIONS: &[Definition] = &[
     function!(Sqrt),
     function!(Reciprocal),
     function!(Exp),
+    function!(Expm1),
     function!(Log),
+    function!(Log1p),
     function!(Erf),
     function!(Tanh),
     function!(Sigmoid),
@@ -104,7 +106,7 @@ fn name_of(function: Function) -> String {
     let described = format!("{function:?}");
     described
         .chars()
-        .take_while(char::is_ascii_alphabetic)
+        .take_while(char::is_ascii_alphanumeric)
         .collect()
 }
 

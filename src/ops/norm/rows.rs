@@ -121,7 +121,7 @@ fn group(flow: &mut Flow, site: &Site<'_>) -> Result<Value> {
 /// third input, each as long as a row, scale and shift the result.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Standardize {
-    first_axis: usize,
+    pub(crate) first_axis: usize,
     length: usize,
     epsilon: f32,
     /// Whether the mean is subtracted first.

@@ -13,7 +13,7 @@ use crate::ops::{Backward, Flow, Gradients, Io, Op, Result};
 use crate::tensor::ElementType::{self, Bool, F32};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Kind {
+pub(crate) enum Kind {
     Sum,
     Mean,
     /// The sum of two inputs' products, for gradients.
@@ -24,10 +24,10 @@ pub(super) enum Kind {
 }
 
 #[derive(Debug)]
-pub(super) struct Reduce {
-    pub(super) kind: Kind,
+pub(crate) struct Reduce {
+    pub(crate) kind: Kind,
     pub(super) element: ElementType,
-    pub(super) axes: Range<usize>,
+    pub(crate) axes: Range<usize>,
     pub(super) around: Around,
 }
 

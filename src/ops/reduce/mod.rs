@@ -3,7 +3,7 @@
 mod kernel;
 mod scan;
 
-use self::kernel::{Kind, Reduce};
+pub(crate) use self::kernel::{Kind, Reduce};
 use super::Accepts::{Any, Int};
 use super::cast::is_integer;
 use super::elementwise::{Clamp, Function, add, multiply, subtract, unary};
