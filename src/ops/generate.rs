@@ -128,7 +128,7 @@ pub(super) fn count(flow: &mut Flow, first: i64, dims: &[usize]) -> Result<Value
 }
 
 /// Whether `rule` holds between each column and its row plus `diagonal`, over the last two axes.
-fn band(flow: &mut Flow, dims: &[usize], rule: Rule, diagonal: i64) -> Result<Value> {
+pub(super) fn band(flow: &mut Flow, dims: &[usize], rule: Rule, diagonal: i64) -> Result<Value> {
     let &[.., rows, columns] = dims else {
         return Err(invalid!("its input has shape {dims:?}, with no matrix"));
     };

@@ -5,6 +5,7 @@
 //! is lowered to other operators needs none of its own.
 
 mod accumulate;
+mod attention;
 pub(crate) mod branch;
 pub(crate) mod cast;
 mod check;
@@ -33,6 +34,8 @@ mod site;
 pub(crate) mod softmax;
 pub(crate) mod spill;
 mod sweep;
+#[cfg(test)]
+mod tests;
 pub(crate) mod view;
 mod walk;
 

@@ -5,6 +5,7 @@ use crate::graph::{Attribute, DEFAULT_OPSET};
 
 /// Each family's definitions, a list for each of its modules.
 const FAMILIES: &[&[&[Definition]]] = &[
+    &[super::attention::DEFINITIONS],
     &[super::cast::DEFINITIONS],
     &[super::conv::DEFINITIONS],
     &[super::dropout::DEFINITIONS],
@@ -79,9 +80,12 @@ impl Definition {
     }
 }
 
+pub(super) fn definitions() -> impl Iterator<Item = &'static Definition> {
+    FAMILIES.iter().copied().flatten().copied().flatten()
+}
+
 pub(crate) fn find(name: &str) -> Option<&'static Definition> {
-    let mut definitions = FAMILIES.iter().copied().flatten().copied().flatten();
-    definitions.find(|definition| definition.name == name)
+    definitions().find(|definition| definition.name == name)
 }
 
 /// Adds the ONNX operator `name`, as the default operator set defines it, and gives its first

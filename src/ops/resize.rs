@@ -23,8 +23,14 @@ const COORDINATES: &[&str] = &[
 const RESIZE: &[Accepts] = &[
     Text("mode", &["nearest", "linear", "cubic"]),
     Text("coordinate_transformation_mode", COORDINATES),
-    Text("nearest_mode", &["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"]),
-    Text("keep_aspect_ratio_policy", &["stretch", "not_larger", "not_smaller"]),
+    Text(
+        "nearest_mode",
+        &["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"],
+    ),
+    Text(
+        "keep_aspect_ratio_policy",
+        &["stretch", "not_larger", "not_smaller"],
+    ),
     Int("antialias", &[0, 1]),
     Int("exclude_outside", &[0, 1]),
     Any("axes"),
@@ -35,7 +41,12 @@ const RESIZE: &[Accepts] = &[
 
 pub(super) const DEFINITIONS: &[Definition] = &[
     define("Resize", 4, RESIZE, |f, s| one(resize(f, s, s.opset < 11))),
-    define("Upsample", 2, &[Text("mode", &["nearest", "linear"])], |f, s| one(resize(f, s, true))),
+    define(
+        "Upsample",
+        2,
+        &[Text("mode", &["nearest", "linear"])],
+        |f, s| one(resize(f, s, true)),
+    ),
 ];
 
 /// How one axis changes.
@@ -66,7 +77,10 @@ impl Change {
 fn changes(flow: &mut Flow, site: &Site<'_>, legacy: bool) -> Result<Vec<Change>> {
     let dims = flow.dims(site.input(0)?);
     let axes = check::axes_or_all(site.ints("axes")?, dims.len())?;
-    let given = |index| site.optional(index).filter(|&input| flow.ty(input).elements() > 0);
+    let given = |index| {
+        site.optional(index)
+            .filter(|&input| flow.ty(input).elements() > 0)
+    };
     let (scales, sizes) = (given(if legacy { 1 } else { 2 }), given(3));
     let lengths = axes.iter().map(|&axis| dims[axis] as f64);
     // Each axis's scale, and its new length before rounding down.
@@ -74,11 +88,25 @@ fn changes(flow: &mut Flow, site: &Site<'_>, legacy: bool) -> Result<Vec<Change>
         (Some(scales), None) if flow.ty(scales).elements() == axes.len() => {
             let pairs = flow.floats(scales, "scales")?.into_iter().zip(lengths);
             // The product is rounded to `f32`, as the scale was, so that 0.7 of 10 is 7.
-            pairs.map(|(scale, from)| (scale.into(), (scale * from as f32).into())).collect()
+            pairs
+                .map(|(scale, from)| (scale.into(), (scale * from as f32).into()))
+                .collect()
         }
         (None, Some(sizes)) if flow.ty(sizes).elements() == axes.len() => {
-            let pairs = flow.integers(sizes, "sizes")?.into_iter().zip(lengths.clone());
-            let stretched = pairs.map(|(to, from)| (if to as f64 == from { 1.0 } else { to as f64 / from }, to as f64));
+            let pairs = flow
+                .integers(sizes, "sizes")?
+                .into_iter()
+                .zip(lengths.clone());
+            let stretched = pairs.map(|(to, from)| {
+                (
+                    if to as f64 == from {
+                        1.0
+                    } else {
+                        to as f64 / from
+                    },
+                    to as f64,
+                )
+            });
             let scales = stretched.clone().map(|(scale, _)| scale);
             let common = match site.text("keep_aspect_ratio_policy")? {
                 Some("not_larger") => scales.reduce(f64::min),
@@ -90,15 +118,30 @@ fn changes(flow: &mut Flow, site: &Site<'_>, legacy: bool) -> Result<Vec<Change>
                 None => stretched.collect(),
             }
         }
-        _ => return Err(invalid!("it needs either {0} scales or {0} sizes", axes.len())),
+        _ => {
+            return Err(invalid!(
+                "it needs either {0} scales or {0} sizes",
+                axes.len()
+            ));
+        }
     };
-    let changes = axes.iter().zip(targets).filter(|&(_, (scale, _))| scale != 1.0);
+    let changes = axes
+        .iter()
+        .zip(targets)
+        .filter(|&(_, (scale, _))| scale != 1.0);
     let changes = changes.map(|(&axis, (scale, to))| {
         if !(scale > 0.0 && scale.is_finite()) {
-            return Err(invalid!("axis {axis} of {dims:?} cannot be scaled by {scale}"));
+            return Err(invalid!(
+                "axis {axis} of {dims:?} cannot be scaled by {scale}"
+            ));
         }
         let (from, to) = (dims[axis], check::table(to as usize)?);
-        Ok(Change { axis, from, to, scale })
+        Ok(Change {
+            axis,
+            from,
+            to,
+            scale,
+        })
     });
     changes.collect()
 }
@@ -107,7 +150,9 @@ fn changes(flow: &mut Flow, site: &Site<'_>, legacy: bool) -> Result<Vec<Change>
 fn resize(flow: &mut Flow, site: &Site<'_>, legacy: bool) -> Result<Value> {
     let mut x = site.input(0)?;
     let default = if legacy { "asymmetric" } else { "half_pixel" };
-    let coordinates = site.text("coordinate_transformation_mode")?.unwrap_or(default);
+    let coordinates = site
+        .text("coordinate_transformation_mode")?
+        .unwrap_or(default);
     let mut changes = changes(flow, site, legacy)?;
     // Shrinking axes go first, to keep the tensors on the way small; then the innermost, whose
     // kernel is the slowest.
@@ -116,7 +161,13 @@ fn resize(flow: &mut Flow, site: &Site<'_>, legacy: bool) -> Result<Value> {
         let sources = (0..change.to).map(|at| change.source(coordinates, at));
         x = if let Some(mode @ ("linear" | "cubic")) = site.text("mode")? {
             check::float(flow, site, 0)?;
-            Resample::add(flow, x, change.axis, change.to, taps(site, change, mode, sources)?)?
+            Resample::add(
+                flow,
+                x,
+                change.axis,
+                change.to,
+                taps(site, change, mode, sources)?,
+            )?
         } else {
             let round: fn(f64) -> f64 = match site.text("nearest_mode")? {
                 None if legacy && change.scale < 1.0 => f64::ceil,
@@ -141,7 +192,12 @@ struct Tap {
     weight: f32,
 }
 
-fn taps(site: &Site<'_>, change: Change, mode: &str, sources: impl Iterator<Item = f64>) -> Result<Vec<Tap>> {
+fn taps(
+    site: &Site<'_>,
+    change: Change,
+    mode: &str,
+    sources: impl Iterator<Item = f64>,
+) -> Result<Vec<Tap>> {
     let a = f64::from(site.float("cubic_coeff_a")?.unwrap_or(-0.75));
     let (radius, filter): (f64, &dyn Fn(f64) -> f64) = match mode {
         "linear" => (1.0, &|d| 1.0 - d),
@@ -151,7 +207,11 @@ fn taps(site: &Site<'_>, change: Change, mode: &str, sources: impl Iterator<Item
         }),
     };
     // Antialiasing widens the filter by as much as the axis shrinks.
-    let width = if check::flag(site, "antialias", false)? { change.scale.recip().max(1.0) } else { 1.0 };
+    let width = if check::flag(site, "antialias", false)? {
+        change.scale.recip().max(1.0)
+    } else {
+        1.0
+    };
     let (reach, last) = (radius * width, change.from as i64 - 1);
     check::table(((2.0 * reach + 1.0) * change.to as f64) as usize)?;
     let clips = check::flag(site, "exclude_outside", false)?;
@@ -184,7 +244,17 @@ impl Resample {
         let mut dims = flow.dims(x);
         let around = Around::axis(&dims, axis);
         dims[axis] = to;
-        flow.add(Self { taps, axis, around, to }, &[x], F32, &dims)
+        flow.add(
+            Self {
+                taps,
+                axis,
+                around,
+                to,
+            },
+            &[x],
+            F32,
+            &dims,
+        )
     }
 }
 
@@ -203,7 +273,9 @@ impl Op for Resample {
                     output[to] += weight * input[from];
                 } else {
                     let row = &mut output[to * inner..][..inner];
-                    zip(row, &[], part(input, from * inner, inner), move |sum, x| sum + weight * x);
+                    zip(row, &[], part(input, from * inner, inner), move |sum, x| {
+                        sum + weight * x
+                    });
                 }
             }
         });
@@ -215,8 +287,18 @@ impl Op for Resample {
     }
 
     fn gradient(&self, flow: &mut Flow, at: &Backward<'_>) -> Result<Gradients> {
-        let reverse = |tap: &Tap| Tap { to: tap.from, from: tap.to, ..*tap };
+        let reverse = |tap: &Tap| Tap {
+            to: tap.from,
+            from: tap.to,
+            ..*tap
+        };
         let taps = self.taps.iter().map(reverse).collect();
-        Ok(smallvec![Some(Self::add(flow, at.seed()?, self.axis, self.around.length, taps)?)])
+        Ok(smallvec![Some(Self::add(
+            flow,
+            at.seed()?,
+            self.axis,
+            self.around.length,
+            taps
+        )?)])
     }
 }

@@ -31,6 +31,7 @@ fn lower(flow: &mut Flow, site: &Site<'_>, logarithm: bool) -> Result<Value> {
     let dims = flow.dims(x);
     let op = Softmax {
         logarithm,
+        masked: false,
         first_axis,
         length: dims[first_axis..].iter().product(),
     };
@@ -38,10 +39,24 @@ fn lower(flow: &mut Flow, site: &Site<'_>, logarithm: bool) -> Result<Value> {
     transpose(flow, y, &order)
 }
 
+/// Over the last axis of `x`, which has one, where a fully masked row gives zeros.
+pub(super) fn masked_softmax(flow: &mut Flow, x: Value) -> Result<Value> {
+    let dims = flow.dims(x);
+    let op = Softmax {
+        logarithm: false,
+        masked: true,
+        first_axis: dims.len() - 1,
+        length: dims[dims.len() - 1],
+    };
+    flow.add(op, &[x], F32, &dims)
+}
+
 /// Over rows that span the axes from `first_axis` on.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Softmax {
     pub(crate) logarithm: bool,
+    /// Whether a row that is all minus infinity gives zeros, and not NaN.
+    pub(crate) masked: bool,
     pub(crate) first_axis: usize,
     pub(crate) length: usize,
 }
@@ -61,6 +76,8 @@ impl Op for Softmax {
             load(row, input, index * self.length);
             if self.logarithm {
                 rten_vecmath::LogSoftmax::new_mut(row).dispatch();
+            } else if self.masked && row.iter().all(|&x| x == f32::NEG_INFINITY) {
+                row.fill(0.0);
             } else {
                 rten_vecmath::Softmax::new_mut(row).dispatch();
             }

@@ -23,7 +23,7 @@ pub(super) const DEFINITIONS: &[Definition] = &[define(
 )];
 
 /// One or more `parts`, end to end along `axis`.
-fn concat(flow: &mut Flow, parts: &[Value], axis: usize) -> Result<Value> {
+pub(crate) fn concat(flow: &mut Flow, parts: &[Value], axis: usize) -> Result<Value> {
     let (first, mut dims) = (parts[0], flow.dims(parts[0]));
     dims[axis] = 0;
     for &part in parts {

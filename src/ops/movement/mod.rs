@@ -8,6 +8,8 @@ mod strided;
 mod transpose;
 
 pub(crate) use broadcast::broadcast;
+pub(super) use concat::concat;
+pub(super) use pad::pad;
 pub(crate) use slice::slice_axis;
 pub(crate) use transpose::{Transpose, transpose};
 

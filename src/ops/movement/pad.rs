@@ -69,7 +69,12 @@ fn padded_dims(dims: &[usize], margins: &[[usize; 2]]) -> Result<Dims> {
 }
 
 /// `x` with the scalar `filler` before and after it along each axis.
-fn pad(flow: &mut Flow, x: Value, margins: &[[usize; 2]], filler: Value) -> Result<Value> {
+pub(crate) fn pad(
+    flow: &mut Flow,
+    x: Value,
+    margins: &[[usize; 2]],
+    filler: Value,
+) -> Result<Value> {
     let dims = flow.dims(x);
     let mut window = Window::whole(&padded_dims(&dims, margins)?);
     for (axis, &[front, _]) in margins.iter().enumerate() {
