@@ -29,6 +29,7 @@ mod pooling;
 pub(crate) mod reduce;
 mod registry;
 mod resize;
+mod sequence;
 mod shape;
 mod site;
 pub(crate) mod softmax;

@@ -18,6 +18,7 @@ const FAMILIES: &[&[&[Definition]]] = &[
     &[super::pooling::DEFINITIONS],
     super::reduce::DEFINITIONS,
     &[super::resize::DEFINITIONS],
+    &[super::sequence::DEFINITIONS],
     &[super::shape::DEFINITIONS, super::view::DEFINITIONS],
     &[super::softmax::DEFINITIONS],
 ];
