@@ -1,7 +1,5 @@
 //! Sequences that exist only while compiling, as exporters write them for `chunk` and `unbind`.
 
-
-
 use super::Accepts::{Any, Int};
 use super::movement::slice_axis;
 use super::registry::{define, one};
@@ -11,7 +9,12 @@ use super::{Definition, Flow, Io, Op, Result, Site, Value, check, invalid, unsup
 use crate::tensor::ElementType;
 
 pub(super) const DEFINITIONS: &[Definition] = &[
-    define("SplitToSequence", 2, &[Any("axis"), Int("keepdims", &[0, 1])], |f, s| one(split(f, s))),
+    define(
+        "SplitToSequence",
+        2,
+        &[Any("axis"), Int("keepdims", &[0, 1])],
+        |f, s| one(split(f, s)),
+    ),
     define("SequenceAt", 2, &[], |f, s| one(member(f, s))),
 ];
 
@@ -37,20 +40,43 @@ fn split(flow: &mut Flow, site: &Site<'_>) -> Result<Value> {
         }
     };
     if ends.last().unwrap_or(&0) != &length {
-        return Err(invalid!("its parts do not add up to axis {axis} of {}", flow.ty(whole)));
+        return Err(invalid!(
+            "its parts do not add up to axis {axis} of {}",
+            flow.ty(whole)
+        ));
     }
     let keeps_axis = site.optional(1).is_some() || check::flag(site, "keepdims", true)?;
-    flow.add(Sequence { whole, axis, ends, keeps_axis }, &[], ElementType::U8, &[])
+    flow.add(
+        Sequence {
+            whole,
+            axis,
+            ends,
+            keeps_axis,
+        },
+        &[],
+        ElementType::U8,
+        &[],
+    )
 }
 
 fn member(flow: &mut Flow, site: &Site<'_>) -> Result<Value> {
     let index = check::single(&flow.integers(site.input(1)?, "position")?, "position")?;
     let input = site.input(0)?;
-    let producer = flow.steps.iter().rfind(|step| step.outputs.contains(&input));
-    let Some(sequence) = producer.and_then(|step| (&*step.op as &dyn std::any::Any).downcast_ref::<Sequence>()) else {
+    let producer = flow
+        .steps
+        .iter()
+        .rfind(|step| step.outputs.contains(&input));
+    let Some(sequence) =
+        producer.and_then(|step| (&*step.op as &dyn std::any::Any).downcast_ref::<Sequence>())
+    else {
         return Err(unsupported!("its sequence must come from SplitToSequence"));
     };
-    let Sequence { whole, axis, ref ends, keeps_axis } = *sequence;
+    let Sequence {
+        whole,
+        axis,
+        ref ends,
+        keeps_axis,
+    } = *sequence;
     let at = check::position(index, ends.len())
         .ok_or_else(|| invalid!("position {index} is outside a sequence of {}", ends.len()))?;
     let range = at.checked_sub(1).map_or(0, |before| ends[before])..ends[at];

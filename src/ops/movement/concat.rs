@@ -75,9 +75,6 @@ impl Op for Concat {
 
     fn run(&self, io: &mut Io<'_, '_>) -> Result<()> {
         let (parts, output) = (io.inputs, io.output::<u8>(0)?);
-        if self.concatenates() && parts.iter().all(|part| part.is_empty()) {
-            return Ok(());
-        }
         let row_bytes = output.len() / self.rows;
         spread(output, 64, &|first, output| {
             let end = first + output.len();
@@ -86,7 +83,7 @@ impl Op for Concat {
                 for (part, length) in parts.iter().zip(&self.lengths) {
                     let bytes = length * self.stride;
                     let (from, to) = (start.max(first), (start + bytes).min(end));
-                    if from < to && !part.is_empty() {
+                    if from < to {
                         let source = &part[row * bytes + from - start..][..to - from];
                         output[from - first..to - first].copy_from_slice(source);
                     }
