@@ -10,6 +10,7 @@ mod differentiate;
 mod draft;
 mod error;
 mod expand;
+mod fuse;
 mod options;
 pub(crate) mod origin;
 mod passes;

@@ -1,6 +1,7 @@
 //! Running the passes that turn a model into the steps of one kind of run.
 
 use super::draft::Draft;
+use super::fuse::{fuse, fuse_gradients};
 use super::origin::{Origins, Scope};
 use super::prune::{prune, spread_forward};
 use super::signature::{Form, add_input, add_output, label_dims};
@@ -118,6 +119,7 @@ impl Job<'_> {
             draft.flow.outputs.extend(statistics);
         }
         prune(&mut draft.flow);
+        draft.build(fuse)?;
 
         let mut lowered = Lowered {
             draft,
@@ -153,7 +155,8 @@ impl Job<'_> {
         flow.outputs = outputs.chain(lowered.losses.iter().copied()).collect();
         prune(flow);
         if flow.training {
-            hoist(flow);
+            lowered.draft.build(fuse_gradients)?;
+            hoist(&mut lowered.draft.flow);
         }
         Ok(lowered)
     }

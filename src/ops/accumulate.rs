@@ -19,7 +19,7 @@ impl Flow {
 }
 
 #[derive(Debug)]
-struct Accumulate;
+pub(crate) struct Accumulate;
 
 impl Op for Accumulate {
     fn name(&self) -> &str {

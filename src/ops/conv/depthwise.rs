@@ -4,10 +4,12 @@ use std::ops::Range;
 
 use super::plan::{Pass, Plan};
 use super::shape::{Epilogue, Shape};
+use super::three;
 use crate::ops::dense::block::{Cut, Grid};
 use crate::ops::dense::simd::{Isa, Simd, dispatch};
 use crate::ops::dense::stencil::{MAX_STENCIL_FLOATS, Stencil};
 use crate::ops::dense::tasks::{Crew, Machine};
+use crate::ops::dense::tile::Finish;
 
 pub(super) fn plan(machine: Machine, shape: Shape, pass: Pass) -> Option<Box<dyn Plan>> {
     if !shape.is_depthwise() {
@@ -67,11 +69,19 @@ impl Plan for Depthwise {
         result: &mut [f32],
         scratch: &mut [f32],
     ) {
-        self.grid.for_each(self.crew, result, scratch, |place, mut cell, scratch| {
+        let finish = epilogue.finish(0, 0, 0);
+        self.grid
+.for_each(self.crew, result, scratch, |place, mut cell, scratch| {
             let (rows, result) = (place.rows, cell.block(0).into_slice());
-            match self.pass {
-                Pass::Weights => dispatch!(self.isa, simd => self.correlate(simd, operands, &epilogue, rows, result, scratch)),
-                _ => dispatch!(self.isa, simd => self.filter(simd, operands, &epilogue, rows, result, scratch)),
+            match (self.pass, self.shape.window.stride[0]) {
+                (Pass::Forward | Pass::Input, 1) if three::suits(&self.shape.window) => {
+                    dispatch!(self.isa, simd => self.filter_three::<_, 1>(simd, operands, &finish, rows, result))
+                }
+                (Pass::Forward, 2) if three::suits(&self.shape.window) => {
+                    dispatch!(self.isa, simd => self.filter_three::<_, 2>(simd, operands, &finish, rows, result))
+                }
+                (Pass::Weights, _) => dispatch!(self.isa, simd => self.correlate(simd, operands, &finish, rows, result, scratch)),
+                _ => dispatch!(self.isa, simd => self.filter(simd, operands, &finish, rows, result, scratch)),
             }
         });
     }
@@ -79,11 +89,47 @@ impl Plan for Depthwise {
 
 impl Depthwise {
     #[inline(always)]
+    fn filter_three<S: Simd, const STRIDE: usize>(
+        &self,
+        simd: S,
+        [source, weights]: [&[f32]; 2],
+        finish: &Finish<'_>,
+        planes: Range<usize>,
+        result: &mut [f32],
+    ) {
+        let window = *self.stencil.window();
+        for (index, plane) in planes.enumerate() {
+            let channel = plane % self.shape.groups;
+            let filter = &weights[channel * 9..][..9];
+            let finish = finish.row(simd, channel);
+            let mut taps = [simd.zero(); 9];
+            for (tap, vector) in taps.iter_mut().enumerate() {
+                *vector = simd.splat(
+                    filter[if self.pass == Pass::Input {
+                        8 - tap
+                    } else {
+                        tap
+                    }],
+                );
+            }
+            three::filter::<S, STRIDE>(
+                simd,
+                &window,
+                &source[plane * window.input_len()..],
+                &taps,
+                &mut result[index * window.output_len()..],
+                #[inline(always)]
+                |sum| finish.apply(sum, None),
+            );
+        }
+    }
+
+    #[inline(always)]
     fn filter<S: Simd>(
         &self,
         simd: S,
         [source, weights]: [&[f32]; 2],
-        epilogue: &Epilogue<'_>,
+        finish: &Finish<'_>,
         planes: Range<usize>,
         result: &mut [f32],
         scratch: &mut [f32],
@@ -94,13 +140,10 @@ impl Depthwise {
         if reversed {
             stage.reverse_taps();
         }
-        let [low, high] = epilogue.clamp.unwrap_or([f32::NEG_INFINITY, f32::INFINITY]);
-        let (low, high) = (simd.splat(low), simd.splat(high));
         for (index, plane) in planes.enumerate() {
             let channel = plane % self.shape.groups;
             let filter = &weights[channel * taps..][..taps];
-            let scale = simd.splat(epilogue.scale.map_or(1.0, |scale| scale[channel]));
-            let bias = simd.splat(epilogue.bias.map_or(0.0, |bias| bias[channel]));
+            let finish = finish.row(simd, channel);
             let result = &mut result[index * window.output_len()..];
             for rows in self.stencil.bands() {
                 stage.load(simd, &source[plane * window.input_len()..], rows);
@@ -113,7 +156,7 @@ impl Depthwise {
                     |y, x, sum| {
                         simd.store(
                             &mut result[y * window.output[1] + x..],
-                            simd.clamp(simd.mul_add(sum, scale, bias), low, high),
+                            finish.apply(sum, None),
                         )
                     },
                 );
@@ -126,7 +169,7 @@ impl Depthwise {
         &self,
         simd: S,
         [x, dy]: [&[f32]; 2],
-        epilogue: &Epilogue<'_>,
+        finish: &Finish<'_>,
         channels: Range<usize>,
         dw: &mut [f32],
         scratch: &mut [f32],
@@ -146,7 +189,7 @@ impl Depthwise {
                     stage.correlate(simd, &dy[plane * window.output_len()..], filter);
                 }
             }
-            if let Some(scale) = epilogue.scale {
+            if let Some(scale) = finish.row_scale {
                 filter
                     .iter_mut()
                     .for_each(|weight| *weight *= scale[channel]);

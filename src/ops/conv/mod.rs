@@ -7,6 +7,7 @@ mod plan;
 mod shape;
 #[cfg(test)]
 mod tests;
+mod three;
 mod winograd;
 
 use smallvec::smallvec;

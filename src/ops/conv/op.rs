@@ -6,12 +6,14 @@ use smallvec::smallvec;
 
 use super::plan::{Pass, Plan, plan};
 use super::shape::{Epilogue, Shape};
-use crate::graph::TensorType;
+use crate::graph::{Dims, TensorType};
 use crate::ops::dense::extras::Extras;
 use crate::ops::dense::tasks::Machine;
 use crate::ops::dense::tile::Addend;
+use crate::ops::elementwise::{clamp_gradient, multiply};
+use crate::ops::reduce::{sum_products_to, sum_to};
 use crate::ops::view::reshape;
-use crate::ops::{Backward, Flow, Gradients, Io, Op, Result, Value, apply, unsupported};
+use crate::ops::{Backward, Flow, Gradients, Io, Op, Result, Value, unsupported};
 use crate::tensor::ElementType;
 
 #[derive(Clone, Debug)]
@@ -84,14 +86,12 @@ impl Conv {
         scale: Value,
     ) -> Result<[Value; 2]> {
         let unscaled = flow.batch_total(unscaled);
-        let (mut dims, len) = (flow.dims(weights), self.shape.filter_len());
-        let rows = reshape(flow, unscaled, &[dims[0], 1, len])?;
-        let columns = reshape(flow, weights, &[dims[0], len, 1])?;
-        let dots = apply(flow, "MatMul", &[rows, columns], &[])?;
+        let mut channels = flow.dims(weights);
+        channels[1..].fill(1);
+        let dots = sum_products_to(flow, unscaled, weights, &channels)?;
         let of_scale = reshape(flow, dots, &flow.dims(scale))?;
-        dims[1..].fill(1);
-        let scale = reshape(flow, scale, &dims)?;
-        Ok([apply(flow, "Mul", &[unscaled, scale], &[])?, of_scale])
+        let scale = reshape(flow, scale, &channels)?;
+        Ok([multiply(flow, unscaled, scale)?, of_scale])
     }
 }
 
@@ -141,7 +141,10 @@ impl Op for Conv {
 
     fn gradient(&self, flow: &mut Flow, at: &Backward<'_>) -> Result<Gradients> {
         let (input, weights, extras) = (at.inputs[0], at.inputs[1], self.extras);
-        let seed = at.seed()?;
+        let mut seed = at.seed()?;
+        if let Some([low, high]) = extras.clamp {
+            seed = clamp_gradient(flow, at.outputs[0], seed, low, high)?;
+        }
         let (opposite, operands) = match self.pass {
             Pass::Forward => (Pass::Input, [input, seed]),
             Pass::Input if extras.scale.is_none() => (Pass::Forward, [seed, input]),
@@ -152,11 +155,9 @@ impl Op for Conv {
             gradients[residual] = Some(seed);
         }
         if let Some(bias) = extras.bias.filter(|&bias| at.wanted[bias]) {
-            let axes: Vec<i64> = (0..flow.dims(seed).len() as i64)
-                .filter(|&axis| axis != 1)
-                .collect();
-            let axes = flow.literal(&[axes.len()], &axes)?;
-            let sums = apply(flow, "ReduceSum", &[seed, axes], &[])?;
+            let mut channels = Dims::from_slice(&flow.dims(seed)[1..]);
+            channels[1..].fill(1);
+            let sums = sum_to(flow, seed, &channels)?;
             gradients[bias] = Some(reshape(flow, sums, &flow.dims(at.inputs[bias]))?);
         }
         if at.wanted[1] || extras.scale.is_some_and(|scale| at.wanted[scale]) {

@@ -1,7 +1,9 @@
 //! The steps that a convolution or matrix product can absorb, and the inputs that they bring.
 
+use std::sync::Arc;
+
 use super::tile::Addend;
-use crate::ops::{Io, Result, Value, Values};
+use crate::ops::{Io, Op, Result, Value, Values};
 
 /// What follows a product, in order: `clamp(product * scale + bias + residual)`.
 ///
@@ -69,5 +71,31 @@ impl Extras<usize> {
             Some(position) => Addend::Rows(io.input(position)?, stride),
             None => Addend::Nothing,
         })
+    }
+}
+
+/// A product summed over the parts of a split batch. Its op has no residual of its own, and
+/// running it in place adds to what the output holds.
+#[derive(Debug)]
+pub(crate) struct Accumulating(pub Arc<dyn Op>);
+
+impl Op for Accumulating {
+    fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    fn run(&self, io: &mut Io<'_, '_>) -> Result<()> {
+        match io.round.part {
+            0 => self.0.run(io),
+            _ => self.0.run_in_place(io.inputs.len(), io),
+        }
+    }
+
+    fn scratch_bytes(&self) -> usize {
+        self.0.scratch_bytes()
+    }
+
+    fn flops(&self) -> f64 {
+        self.0.flops()
     }
 }

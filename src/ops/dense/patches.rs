@@ -61,43 +61,51 @@ impl<'a> Positions<'a> {
     /// Calls `visit` with each tap's number and pieces, whose lanes all lie inside the plane.
     #[inline(always)]
     fn for_each_tap(&self, mut visit: impl FnMut(usize, &[Piece])) {
-        let Window {
-            input: [height, width],
-            stride: [_, stride],
-            kernel,
-            dilation,
-            ..
-        } = *self.window;
-        let lanes_within = |distance: isize| match (distance.max(0) as usize, stride) {
-            (distance, 1) => distance,
-            (distance, 2) => distance.div_ceil(2),
-            (distance, _) => distance.div_ceil(stride),
-        };
+        let kernel = self.window.kernel;
         let mut pieces = [Piece::default(); MAX_LANES];
         for tap_y in 0..kernel[0] {
             for tap_x in 0..kernel[1] {
                 let mut count = 0;
                 for run in &self.runs[..self.count] {
-                    let y = run.y + (tap_y * dilation[0]) as isize;
-                    let x = run.x + (tap_x * dilation[1]) as isize;
-                    let (start, end) = (
-                        lanes_within(-x),
-                        lanes_within(width as isize - x).min(run.len),
-                    );
-                    if y < 0 || y >= height as isize || start >= end {
+                    let piece = self.piece(run, tap_y, tap_x);
+                    if !self.has_row(run, tap_y) || piece.lanes == 0 {
                         continue;
                     }
-                    let origin = y * width as isize + x - (run.lane * stride) as isize;
-                    let lanes = ((1 << end) - (1 << start)) << run.lane;
-                    if count > 0 && pieces[count - 1].origin == origin {
-                        pieces[count - 1].lanes |= lanes;
+                    if count > 0 && pieces[count - 1].origin == piece.origin {
+                        pieces[count - 1].lanes |= piece.lanes;
                     } else {
-                        pieces[count] = Piece { origin, lanes };
+                        pieces[count] = piece;
                         count += 1;
                     }
                 }
                 visit(tap_y * kernel[1] + tap_x, &pieces[..count]);
             }
+        }
+    }
+
+    /// Whether a row of taps lies inside the plane.
+    #[inline(always)]
+    fn has_row(&self, run: &Run, tap_y: usize) -> bool {
+        (tap_y * self.window.dilation[0]).wrapping_add_signed(run.y) < self.window.input[0]
+    }
+
+    /// The lanes of a run that a tap finds between the sides of the plane.
+    #[inline(always)]
+    fn piece(&self, run: &Run, tap_y: usize, tap_x: usize) -> Piece {
+        let (width, stride) = (self.window.input[1] as isize, self.window.stride[1]);
+        let lanes_within = |distance: isize| {
+            let count = match (distance.max(0) as usize, stride) {
+                (distance, 1) => distance,
+                (distance, 2) => distance.div_ceil(2),
+                (distance, _) => distance.div_ceil(stride),
+            };
+            (1u32 << count.min(run.len)) - 1
+        };
+        let y = run.y + (tap_y * self.window.dilation[0]) as isize;
+        let x = run.x + (tap_x * self.window.dilation[1]) as isize;
+        Piece {
+            origin: y * width + x - (run.lane * stride) as isize,
+            lanes: (lanes_within(width - x) & !lanes_within(-x)) << run.lane,
         }
     }
 }
@@ -109,14 +117,31 @@ impl Piece {
         lanes.map(move |lane| (lane, (self.origin + (lane * stride) as isize) as usize))
     }
 
-    /// Bit `2 * i` for each lane `i`.
+    /// Lane `2 * i` of two vectors for each lane `i`.
     #[inline(always)]
-    fn doubled(self) -> u32 {
+    fn doubled<S: Simd>(self, simd: S) -> [S::Mask; 2] {
         let bits = (self.lanes | self.lanes << 8) & 0x00ff_00ff;
         let bits = (bits | bits << 4) & 0x0f0f_0f0f;
         let bits = (bits | bits << 2) & 0x3333_3333;
-        (bits | bits << 1) & 0x5555_5555
+        let bits = (bits | bits << 1) & 0x5555_5555;
+        [simd.mask(bits), simd.mask(bits >> S::LANES)]
     }
+}
+
+/// Every other float of two masked vectors.
+///
+/// # Safety
+/// The floats at the masks' lanes must be readable.
+#[inline(always)]
+unsafe fn read_alternate<S: Simd>(simd: S, from: *const f32, masks: [S::Mask; 2]) -> S::Vector {
+    // SAFETY: the caller vouches for these lanes.
+    let (low, high) = unsafe {
+        (
+            simd.read_masked(from, masks[0]),
+            simd.read_masked(from.wrapping_add(S::LANES), masks[1]),
+        )
+    };
+    simd.unzip(low, high)[0]
 }
 
 /// Fills `panels` with the patch matrix of the first planes in `planes`, from column `first` on.
@@ -160,9 +185,37 @@ pub(crate) fn gather_strip<S: Simd>(
             && channels * step <= strip.len()
     );
     let strip = strip.as_mut_ptr();
+    let positions = Positions::new(window, outputs);
+    let (run, [height, width]) = (&positions.runs[0], window.kernel);
+    // A network's first layer has too few channels to repay working out each tap's piece. Away
+    // from the top and bottom, a column of taps shares one.
+    if stride == 2
+        && channels < 8
+        && positions.count == 1
+        && positions.has_row(run, 0)
+        && positions.has_row(run, height - 1)
+    {
+        for tap_x in 0..width {
+            let piece = positions.piece(run, 0, tap_x);
+            let masks = piece.doubled(simd);
+            for channel in 0..channels {
+                let mut from = planes
+                    .as_ptr()
+                    .wrapping_add(channel * plane)
+                    .wrapping_offset(piece.origin);
+                for tap_y in 0..height {
+                    let to = channel * step + (tap_y * width + tap_x) * S::LANES;
+                    // SAFETY: as below, and the rows between two rows of the plane are in it.
+                    unsafe { simd.write(strip.add(to), read_alternate(simd, from, masks)) };
+                    from = from.wrapping_add(window.dilation[0] * window.input[1]);
+                }
+            }
+        }
+        return;
+    }
     // SAFETY: pieces only have lanes inside a plane, and there are `channels` planes, and as many
     // groups of `taps` vectors in the strip.
-    Positions::new(window, outputs).for_each_tap(
+    positions.for_each_tap(
         #[inline(always)]
         |tap, pieces| unsafe {
             let to = strip.wrapping_add(tap * S::LANES);
@@ -194,14 +247,8 @@ pub(crate) fn gather_strip<S: Simd>(
                     let mask = simd.mask(piece.lanes);
                     each_channel!(|from| simd.read_masked(from, mask));
                 } else if stride == 2 {
-                    let (low, high) = (
-                        simd.mask(piece.doubled()),
-                        simd.mask(piece.doubled() >> S::LANES),
-                    );
-                    each_channel!(|from| {
-                        let next = from.wrapping_add(S::LANES);
-                        simd.unzip(simd.read_masked(from, low), simd.read_masked(next, high))[0]
-                    });
+                    let masks = piece.doubled(simd);
+                    each_channel!(|from| read_alternate(simd, from, masks));
                 } else {
                     for (lane, place) in piece.places(stride) {
                         for channel in 0..channels {

@@ -61,6 +61,18 @@ impl Finish<'_> {
         *output = self.clamp.map_or(sum, |[low, high]| sum.clamp(low, high));
     }
 
+    /// The scale, bias and clamp of a row, for kernels that finish their own vectors.
+    #[inline(always)]
+    pub(crate) fn row<S: Simd>(&self, simd: S, row: usize) -> RowFinish<S> {
+        let [low, high] = self.clamp.unwrap_or([f32::NEG_INFINITY, f32::INFINITY]);
+        RowFinish {
+            simd,
+            scale: simd.splat(self.row_scale.map_or(1.0, |scale| scale[row])),
+            bias: simd.splat(self.row_bias.map_or(0.0, |bias| bias[row])),
+            bounds: [simd.splat(low), simd.splat(high)],
+        }
+    }
+
     /// What one of several passes along the inner dimension does.
     pub(crate) fn pass(mut self, first: bool, last: bool) -> Self {
         if !first {
@@ -70,6 +82,24 @@ impl Finish<'_> {
             clamp: self.clamp.filter(|_| last),
             ..self
         }
+    }
+}
+
+pub(crate) struct RowFinish<S: Simd> {
+    simd: S,
+    scale: S::Vector,
+    bias: S::Vector,
+    bounds: [S::Vector; 2],
+}
+
+impl<S: Simd> RowFinish<S> {
+    #[inline(always)]
+    pub(crate) fn apply(&self, product: S::Vector, addend: Option<S::Vector>) -> S::Vector {
+        let mut value = self.simd.mul_add(product, self.scale, self.bias);
+        if let Some(addend) = addend {
+            value = self.simd.add(value, addend);
+        }
+        self.simd.clamp(value, self.bounds[0], self.bounds[1])
     }
 }
 

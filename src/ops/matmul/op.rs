@@ -7,8 +7,11 @@ use crate::graph::{Dims, TensorType};
 use crate::ops::dense::extras::Extras;
 use crate::ops::dense::tasks::Machine;
 use crate::ops::dense::tile::{Addend, Finish};
+use crate::ops::elementwise::clamp_gradient;
+use crate::ops::movement::transpose;
+use crate::ops::reduce::sum_to;
 use crate::ops::view::reshape;
-use crate::ops::{Backward, Flow, Gradients, Io, Op, Result, Value, Values, apply, invalid};
+use crate::ops::{Backward, Flow, Gradients, Io, Op, Result, Value, Values, invalid};
 use crate::tensor::ElementType;
 
 /// A value of at least two axes, seen through a transposition.
@@ -175,32 +178,10 @@ impl Factors {
         }
         .add(flow)?;
         let gradient = sum_to(flow, gradient, &dims)?;
-        if order.is_sorted() {
-            return Ok(gradient);
-        }
-        let mut inverse: Vec<i64> = (0..rank as i64).collect();
-        inverse.sort_by_key(|&axis| order[axis as usize]);
-        apply(flow, "Transpose", &[gradient], &[("perm", inverse.into())])
+        let mut inverse: Dims = (0..rank).collect();
+        inverse.sort_by_key(|&axis| order[axis]);
+        transpose(flow, gradient, &inverse)
     }
-}
-
-/// Undoes broadcasting from `dims`.
-fn sum_to(flow: &mut Flow, mut value: Value, dims: &[usize]) -> Result<Value> {
-    let full = flow.dims(value);
-    let len = |axis: usize| {
-        (axis + dims.len())
-            .checked_sub(full.len())
-            .map_or(1, |axis| dims[axis])
-    };
-    let axes: Vec<_> = (0..full.len())
-        .filter(|&axis| full[axis] != len(axis))
-        .map(|axis| axis as i64)
-        .collect();
-    if !axes.is_empty() {
-        let axes = flow.literal(&[axes.len()], &axes)?;
-        value = apply(flow, "ReduceSum", &[value, axes], &[])?;
-    }
-    reshape(flow, value, dims)
 }
 
 #[derive(Clone, Debug)]
@@ -280,7 +261,10 @@ impl Op for MatMul {
     }
 
     fn gradient(&self, flow: &mut Flow, at: &Backward<'_>) -> Result<Gradients> {
-        let seed = at.seed()?;
+        let mut seed = at.seed()?;
+        if let Some([low, high]) = self.extras.clamp {
+            seed = clamp_gradient(flow, at.outputs[0], seed, low, high)?;
+        }
         let mut gradients: Gradients = smallvec![None; at.inputs.len()];
         for input in (0..at.inputs.len()).rev().filter(|&input| at.wanted[input]) {
             gradients[input] = Some(match input {

@@ -222,8 +222,6 @@ pub(super) fn unstage<S: Simd>(
     // Enough columns at a time for long stores, and few enough to stay in L1.
     const COLUMNS: usize = 128;
     let mut rows = [0.0; MAX_LANES * COLUMNS];
-    let [low, high] = finish.clamp.unwrap_or([f32::NEG_INFINITY, f32::INFINITY]);
-    let (low, high) = (simd.splat(low), simd.splat(high));
     for columns in steps(0..block.columns(), COLUMNS) {
         for square in steps(columns.clone(), S::LANES) {
             let from = Matrix::row_major(staged, S::LANES).from(square.start, 0);
@@ -232,20 +230,17 @@ pub(super) fn unstage<S: Simd>(
             transpose_strip(simd, from, square.len(), to, COLUMNS);
         }
         for (index, sums) in rows.chunks_exact(COLUMNS).take(block.rows()).enumerate() {
-            let scale = simd.splat(finish.row_scale.map_or(1.0, |scale| scale[index]));
-            let bias = simd.splat(finish.row_bias.map_or(0.0, |bias| bias[index]));
+            let row_finish = finish.row(simd, index);
             let row = block.row(index)[columns.clone()].chunks_mut(S::LANES);
             for (vector, (to, sum)) in row.zip(sums.chunks_exact(S::LANES)).enumerate() {
-                let value = simd.mul_add(simd.load(sum), scale, bias);
-                let value = match finish.addend {
-                    Addend::Nothing => value,
-                    Addend::Output => simd.add(value, simd.load(to)),
-                    Addend::Rows(addend, stride) => simd.add(
-                        value,
+                let addend = match finish.addend {
+                    Addend::Nothing => None,
+                    Addend::Output => Some(simd.load(to)),
+                    Addend::Rows(addend, stride) => Some(
                         simd.load(&addend[index * stride + columns.start + vector * S::LANES..]),
                     ),
                 };
-                simd.store(to, simd.clamp(value, low, high));
+                simd.store(to, row_finish.apply(simd.load(sum), addend));
             }
         }
     }
