@@ -3,12 +3,9 @@
 use crate::heuristics::layout::{Layout, align, sections};
 use crate::heuristics::occupancy::{Occupancy, Patch};
 use crate::search::gcd;
-use crate::streams::Streams;
+use crate::streams::{Listed, Streams};
 use crate::{Buffer, Problem};
 use alloc::{vec, vec::Vec};
-
-/// Up to this many buffers, concurrent steps are resolved pair by pair.
-const MOST_PAIRWISE: usize = 1 << 13;
 
 /// A problem with what its step graph implies.
 pub(crate) struct Conflicts<'a> {
@@ -114,22 +111,13 @@ enum Placed<'a> {
         patches: Vec<Patch>,
         starts: Vec<usize>,
     },
-    /// `(start, end, buffer)`, ascending.
-    Listed {
-        streams: &'a Streams,
-        blocks: Vec<(u64, u64, usize)>,
-    },
+    Listed(Listed<'a>),
 }
 
 impl<'a> Space<'a> {
     pub fn new(conflicts: &'a Conflicts<'a>, members: &'a [usize]) -> Self {
         let placed = match &conflicts.streams {
-            Some(streams) if streams.is_exact() && members.len() <= MOST_PAIRWISE => {
-                Placed::Listed {
-                    streams,
-                    blocks: Vec::new(),
-                }
-            }
+            Some(streams) if streams.is_exact() => Placed::Listed(Listed::new(streams)),
             _ => Self::indexed(conflicts, members),
         };
         Self {
@@ -188,27 +176,12 @@ impl<'a> Space<'a> {
                 alignment,
                 least,
             ),
-            Placed::Listed { streams, blocks } => {
-                let mut offset = align(least, alignment);
-                for &(start, end, other) in blocks.iter() {
-                    if start >= offset + size {
-                        break;
-                    }
-                    if end > offset && !streams.ordered(self.members[member], other) {
-                        offset = align(end, alignment);
-                    }
-                }
-                offset
-            }
+            Placed::Listed(listed) => listed.lowest(self.members[member], size, alignment, least),
         }
     }
 
     pub fn occupy(&mut self, member: usize, offset: u64) {
-        let block = (
-            offset,
-            offset + self.buffer(member).size(),
-            self.members[member],
-        );
+        let size = self.buffer(member).size();
         match &mut self.placed {
             Placed::Indexed {
                 occupancy,
@@ -217,9 +190,7 @@ impl<'a> Space<'a> {
             } => {
                 occupancy.occupy(&patches[starts[member]..starts[member + 1]], offset);
             }
-            Placed::Listed { blocks, .. } => {
-                blocks.insert(blocks.partition_point(|b| *b < block), block)
-            }
+            Placed::Listed(listed) => listed.occupy(self.members[member], offset, size),
         }
     }
 

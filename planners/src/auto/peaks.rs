@@ -5,31 +5,61 @@
 //! wherever that overflows, the blocks there join the core.
 
 use super::exact;
-use crate::heuristics::layout::Layout;
+use crate::control::Control;
+use crate::heuristics::layout::{Block, Layout};
+use crate::heuristics::occupancy::{self, Fitted, UNPLACED};
 use crate::heuristics::portfolio::{self, Goal, Packing};
 use crate::heuristics::priority::Priority;
-use crate::heuristics::{occupancy, reweigh};
+use crate::heuristics::reweigh;
 use crate::search::{Best, Budget, Random, WORK_PER_SECOND};
 use alloc::{vec, vec::Vec};
 use core::cmp::Reverse;
 
-/// The work of placing one block by skyline, and by lowest fit.
+/// The work of placing one block by skyline, and of one unit of lowest fit's own count.
 const SKYLINE_WORK: u64 = WORK_PER_SECOND / 1_500_000;
-const LOWEST_FIT_WORK: u64 = WORK_PER_SECOND / 700_000;
+const LOWEST_FIT_WORK: u64 = WORK_PER_SECOND / 80_000_000;
 /// How far below the peak load a section still belongs to the first core, in thousandths.
 const MARGINS: [u64; 8] = [20, 40, 3, 10, 80, 6, 30, 1];
-const ROUNDS: usize = 4;
+/// The orders in which the rest may be fitted around a core.
+const FILLS: [Priority; 3] = [
+    Priority::LargestLong,
+    Priority::LargestLate,
+    Priority::LargestEarly,
+];
+/// How often a core may grow.
+const ROUNDS: usize = 10;
+/// Reweighing passes from one start.
 const PASSES: u64 = 12;
 /// Larger cores are not searched exactly.
 const MOST_SEARCHED: usize = 3_000;
 
-/// One attempt, which depends only on the layout, the goal and its seed.
+/// The order that suits `layout` best with no core, and the work it took to find.
+pub(super) fn best_fill(layout: &Layout, control: Control) -> (Vec<u32>, u64) {
+    let (mut best, mut limit, mut work) = (Vec::new(), u64::MAX, 0);
+    for priority in FILLS.into_iter().take_while(|_| !control.stopped()) {
+        let order = priority.order(layout);
+        // The largest blocks decide it.
+        let fitted = occupancy::place(layout, &[], &order[..order.len().div_ceil(4)], limit, 0);
+        work += LOWEST_FIT_WORK * fitted.work + SKYLINE_WORK / 2 * order.len() as u64;
+        if fitted.complete {
+            limit = placed(layout, &fitted)
+                .map(|(_, top)| top - 1)
+                .max()
+                .unwrap_or(0);
+        }
+        if fitted.complete || best.is_empty() {
+            best = order;
+        }
+    }
+    (best, work)
+}
+
+/// One attempt, which depends only on what it is given.
 pub(super) struct Trial<'a> {
     layout: &'a Layout,
     goal: &'a Goal<'a>,
-    /// A core that cannot be placed below this height is of no use.
-    ceiling: u64,
     random: Random,
+    /// Has no offsets until the attempt beats the height it was given.
     pub best: Packing,
     /// No packing is lower.
     pub bound: u64,
@@ -37,22 +67,38 @@ pub(super) struct Trial<'a> {
 }
 
 impl<'a> Trial<'a> {
-    pub fn run(layout: &'a Layout, goal: &'a Goal<'a>, ceiling: u64, seed: u64) -> Self {
-        let (bound, best) = (layout.peak(), Packing::none());
+    /// Tries to end below `height`.
+    pub fn run(
+        layout: &'a Layout,
+        fill: &[u32],
+        goal: &'a Goal<'a>,
+        height: u64,
+        seed: u64,
+    ) -> Self {
+        let (bound, best) = (
+            layout.peak(),
+            Packing {
+                offsets: Vec::new(),
+                height,
+            },
+        );
         let mut trial = Self {
             layout,
             goal,
-            ceiling,
             random: Random(seed),
             best,
             bound,
             work: 0,
         };
-        if seed % 3 == 2 {
-            trial.best = trial.reweigh(layout);
-            trial.flip(&trial.best.clone());
-        } else {
-            trial.grow_core(MARGINS[(seed - seed / 3) as usize % MARGINS.len()]);
+        let margin = MARGINS[(seed - seed / 6) as usize % MARGINS.len()];
+        match seed % 6 {
+            // Where nearly every section is a peak, there is no core to speak of.
+            5 => {
+                let whole = trial.reweigh(layout);
+                trial.offer(whole);
+            }
+            3 => trial.grow_core(margin, &FILLS[(seed / 6 % 3) as usize].order(layout)),
+            _ => trial.grow_core(margin, fill),
         }
         trial
     }
@@ -61,12 +107,11 @@ impl<'a> Trial<'a> {
         self.best.height <= self.goal.height.max(self.bound) || self.goal.control.stopped()
     }
 
-    fn grow_core(&mut self, margin: u64) {
+    fn grow_core(&mut self, margin: u64, fill: &[u32]) {
         let layout = self.layout;
         let least = self.bound - self.bound / 1000 * margin;
         let mut tight: Vec<bool> = layout.loads.iter().map(|&load| load >= least).collect();
-        let mut priority = None;
-        for _ in 0..ROUNDS {
+        for round in 0..ROUNDS {
             let core = crossing(layout, &tight);
             let (core_layout, rows) = Layout::sorted(core.iter().map(|&index| {
                 let block = &layout.blocks[index];
@@ -78,7 +123,7 @@ impl<'a> Trial<'a> {
                 )
             }));
             let solved = self.solve(&core_layout);
-            if solved.height >= self.ceiling.min(self.best.height) {
+            if solved.height >= self.best.height || self.goal.control.stopped() {
                 return;
             }
             let settled: Vec<_> = rows
@@ -86,24 +131,19 @@ impl<'a> Trial<'a> {
                 .map(|&row| core[row as usize])
                 .zip(solved.offsets)
                 .collect();
-            let choices = [
-                Priority::LargestLong,
-                Priority::LargestLate,
-                Priority::LargestEarly,
-            ];
-            let priority = *priority.get_or_insert_with(|| choices[self.random.below(3)]);
-            let Some(whole) = self.lowest_fit(&settled, &priority.order(layout)) else {
-                return;
-            };
-            let enough = solved.height.max(self.goal.height);
-            for (block, offset) in layout.blocks.iter().zip(&whole.offsets) {
-                if offset + block.size > enough {
-                    tight[layout.heaviest_in(block)] = true;
-                }
+            let fitted = self.lowest_fit(&settled, fill, round * round);
+            let (enough, mut grew) = (solved.height.max(self.goal.height), false);
+            let mut above: Vec<_> = placed(layout, &fitted)
+                .filter(|&(_, top)| top > enough)
+                .collect();
+            above.sort_by_key(|&(_, top)| Reverse(top));
+            for (block, _) in above.into_iter().take(4 << round) {
+                grew |= !core::mem::replace(&mut tight[layout.heaviest_in(block)], true);
             }
-            self.best.keep_lower(whole.clone());
-            self.flip(&whole);
-            if self.is_done() || self.best.height <= enough {
+            if fitted.complete {
+                self.offer(Packing::new(layout, fitted.offsets));
+            }
+            if !grew || self.is_done() || self.best.height <= enough {
                 return;
             }
         }
@@ -116,17 +156,17 @@ impl<'a> Trial<'a> {
     }
 
     fn solve(&mut self, core: &Layout) -> Packing {
-        let blocks = core.blocks.len() as u64;
-        self.work += 6 * SKYLINE_WORK * blocks + SKYLINE_WORK / 4 * self.layout.blocks.len() as u64;
+        let whole_pass = SKYLINE_WORK * self.layout.blocks.len() as u64;
+        self.work += 8 * SKYLINE_WORK * core.blocks.len() as u64 + whole_pass / 8;
         let mut best = portfolio::best(core, portfolio::MAIN, Packing::none(), self.goal);
+        let searched = core.blocks.len() <= MOST_SEARCHED;
         if best.height > self.goal.height {
             best.keep_lower(self.reweigh(core));
         }
-        if best.height <= self.goal.height || core.blocks.len() > MOST_SEARCHED {
+        if best.height <= self.goal.height || !searched {
             return best;
         }
-        // As much as a few passes over the whole layout.
-        let allowance = 4 * LOWEST_FIT_WORK * self.layout.blocks.len() as u64;
+        let allowance = (whole_pass << self.random.below(3)).min(WORK_PER_SECOND / 5);
         let mut budget = Budget {
             work: allowance,
             threads: 1,
@@ -146,26 +186,39 @@ impl<'a> Trial<'a> {
         }
     }
 
-    fn lowest_fit(&mut self, settled: &[(usize, u64)], order: &[u32]) -> Option<Packing> {
-        let (offsets, work) = occupancy::place(self.layout, settled, order, u64::MAX);
-        self.work += LOWEST_FIT_WORK * order.len() as u64 + 2 * work;
-        Some(Packing::new(self.layout, offsets?))
+    /// Gives up once more than `excused` blocks end too high to beat the best packing.
+    fn lowest_fit(&mut self, settled: &[(usize, u64)], order: &[u32], excused: usize) -> Fitted {
+        let fitted = occupancy::place(self.layout, settled, order, self.best.height - 1, excused);
+        self.work +=
+            LOWEST_FIT_WORK * fitted.work + SKYLINE_WORK * (settled.len() + order.len() / 8) as u64;
+        fitted
     }
 
-    /// Places the blocks again from the top of `packing` down, which closes some of its holes.
-    fn flip(&mut self, packing: &Packing) {
-        if self.is_done() {
-            return;
-        }
-        let top = |&index: &u32| {
-            packing.offsets[index as usize] + self.layout.blocks[index as usize].size
-        };
+    /// Also places the blocks again from the top of `packing` down, which closes some of its holes.
+    fn offer(&mut self, packing: Packing) {
+        let top =
+            |index: u32| packing.offsets[index as usize] + self.layout.blocks[index as usize].size;
         let mut order: Vec<u32> = (0..packing.offsets.len() as u32).collect();
-        order.sort_by_cached_key(|index| Reverse(top(index)));
-        if let Some(flipped) = self.lowest_fit(&[], &order) {
-            self.best.keep_lower(flipped);
+        order.sort_by_cached_key(|&index| Reverse(top(index)));
+        self.best.keep_lower(packing);
+        if !self.is_done() {
+            let flipped = self.lowest_fit(&[], &order, 0);
+            if flipped.complete {
+                self.best
+                    .keep_lower(Packing::new(self.layout, flipped.offsets));
+            }
         }
     }
+}
+
+/// The blocks that were placed, and where each ends.
+fn placed<'a>(layout: &'a Layout, fitted: &'a Fitted) -> impl Iterator<Item = (&'a Block, u64)> {
+    let blocks = layout
+        .blocks
+        .iter()
+        .zip(&fitted.offsets)
+        .filter(|entry| *entry.1 != UNPLACED);
+    blocks.map(|(block, offset)| (block, offset + block.size))
 }
 
 /// The blocks that cross a chosen section.

@@ -14,6 +14,8 @@ const MOST_TINY: usize = 24;
 const MOST_SMALL: usize = 1_000;
 /// Up to this many, every heuristic is tried at any effort, and the search gets most of the work.
 const MOST_MEDIUM: usize = 5_000;
+/// Up to this many, every order is tried around fixed offsets, gaps and concurrent steps.
+const MOST_FOR_EVERY_ORDER: usize = 50_000;
 /// The work spent on a gap that is only padding.
 const PADDING_WORK: u64 = WORK_PER_SECOND / 200;
 
@@ -146,7 +148,12 @@ impl<'a> Single<'a> {
         let mut solid = Solid::new(&hull.layout, self.goal(), self.run.control);
         self.offer_hull(&hull, &solid.offsets());
         if self.fixed || self.loose {
-            for priority in portfolio::CONSTRAINED {
+            let passes = if count <= MOST_FOR_EVERY_ORDER {
+                usize::MAX
+            } else {
+                2
+            };
+            for priority in portfolio::CONSTRAINED.into_iter().take(passes) {
                 let row = |block: u32| hull.rows[block as usize];
                 self.offer_lowest_fit(|| {
                     priority.order(&hull.layout).into_iter().map(row).collect()

@@ -1,6 +1,6 @@
 //! Places solid blocks, part by part.
 
-use super::peaks::Trial;
+use super::peaks::{self, Trial};
 use crate::control::{self, Control};
 use crate::heuristics::layout::Layout;
 use crate::heuristics::parts::{self, Part};
@@ -10,9 +10,10 @@ use alloc::{vec, vec::Vec};
 struct Packed {
     part: Part,
     best: Packing,
-    /// How many trials it has had, and its height before the first.
+    /// How many trials it has had.
     trials: u64,
-    ceiling: u64,
+    /// The order in which trials fit the rest around a core.
+    fill: Vec<u32>,
 }
 
 impl Packed {
@@ -42,7 +43,7 @@ impl<'a> Solid<'a> {
             part,
             best: Packing::none(),
             trials: 0,
-            ceiling: u64::MAX,
+            fill: Vec::new(),
         };
         let parts = parts::split(layout, enough, &mut offsets)
             .into_iter()
@@ -83,17 +84,21 @@ impl<'a> Solid<'a> {
             return false;
         };
         let (layout, base) = (&packed.part.layout, packed.part.base);
-        if packed.trials == 0 {
-            packed.ceiling = packed.best.height;
-        }
         let goal = Goal {
             height: self.enough - base,
             control: self.control.on_one_thread(),
         };
         let threads = portfolio::threads_for(layout, self.control);
         while *work > 0 && packed.top() > self.enough.max(self.bound) && !self.control.stopped() {
-            let (first, ceiling) = (packed.trials, packed.ceiling);
-            let trial = |at: usize| Trial::run(layout, &goal, ceiling, first + at as u64);
+            if packed.fill.is_empty() {
+                let spent;
+                (packed.fill, spent) = peaks::best_fill(layout, self.control);
+                *work = work.saturating_sub(spent);
+                continue;
+            }
+            let (first, height) = (packed.trials, packed.best.height);
+            let trial =
+                |at: usize| Trial::run(layout, &packed.fill, &goal, height, first + at as u64);
             for trial in control::map(threads, threads, trial) {
                 (packed.trials, *work) = (packed.trials + 1, work.saturating_sub(trial.work));
                 self.bound = self.bound.max(base + trial.bound);

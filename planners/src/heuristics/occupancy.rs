@@ -165,16 +165,29 @@ impl Occupancy {
 /// Lowest fit is quadratic on deeply nested lifetimes; it gives up past this work per block.
 const MOST_WORK_PER_BLOCK: u64 = 1_000;
 
+/// The offset of a block that [`place`] did not get to.
+pub(crate) const UNPLACED: u64 = u64::MAX;
+
+/// What came of [`place`].
+pub(crate) struct Fitted {
+    pub offsets: Vec<u64>,
+    /// Whether every block was placed.
+    pub complete: bool,
+    /// Tree nodes and ranges looked at.
+    pub work: u64,
+}
+
 /// Keeps the `settled` blocks at their offsets, and puts each other block in turn at the lowest
-/// offset that is free. Gives up as soon as one would end above `limit`. Also returns the work done.
+/// offset that is free. Gives up once more than `excused` blocks end above `limit`.
 pub(crate) fn place(
     layout: &Layout,
     settled: &[(usize, u64)],
     order: &[u32],
     limit: u64,
-) -> (Option<Vec<u64>>, u64) {
+    excused: usize,
+) -> Fitted {
     let mut occupancy = Occupancy::new(layout.sections());
-    let mut offsets = vec![u64::MAX; layout.blocks.len()];
+    let mut offsets = vec![UNPLACED; layout.blocks.len()];
     let patch = |block: &Block| {
         [Patch {
             lower: block.lower,
@@ -187,17 +200,19 @@ pub(crate) fn place(
         occupancy.occupy(&patch(&layout.blocks[index]), offset);
         offsets[index] = offset;
     }
-    for &index in order {
+    let (mut above, most_work) = (0, MOST_WORK_PER_BLOCK * order.len() as u64);
+    let complete = order.iter().all(|&index| {
         let (block, offset) = (&layout.blocks[index as usize], &mut offsets[index as usize]);
-        if *offset == u64::MAX {
+        if *offset == UNPLACED {
             *offset = occupancy.lowest(&patch(block), block.alignment, 0);
-            if *offset + block.size > limit
-                || occupancy.work > MOST_WORK_PER_BLOCK * order.len() as u64
-            {
-                return (None, occupancy.work);
-            }
             occupancy.occupy(&patch(block), *offset);
+            above += usize::from(*offset + block.size > limit);
         }
+        above <= excused && occupancy.work <= most_work
+    });
+    Fitted {
+        offsets,
+        complete,
+        work: occupancy.work,
     }
-    (Some(offsets), occupancy.work)
 }

@@ -123,7 +123,10 @@ pub(crate) fn best(layout: &Layout, passes: &[Pass], mut best: Packing, goal: &G
     let run = |pass: Pass, limit: u64| match pass {
         Skyline(priority) => skyline::place(layout, &lifetimes, &priority.order(layout), limit),
         LowestFit(_) if layout.blocks.len() > MOST_FOR_LOWEST_FIT => None,
-        LowestFit(priority) => occupancy::place(layout, &[], &priority.order(layout), limit).0,
+        LowestFit(priority) => {
+            let fitted = occupancy::place(layout, &[], &priority.order(layout), limit, 0);
+            fitted.complete.then_some(fitted.offsets)
+        }
     };
     for wave in passes.chunks(threads) {
         let limit = best.height - 1;
@@ -143,4 +146,11 @@ pub(crate) fn best(layout: &Layout, passes: &[Pass], mut best: Packing, goal: &G
 }
 
 /// Orders for lowest fit around fixed offsets, gaps and concurrent steps.
-pub(crate) const CONSTRAINED: [Priority; 5] = [LargestLate, LargestEarly, Heaviest, Area, Longest];
+pub(crate) const CONSTRAINED: [Priority; 6] = [
+    LargestEarly,
+    EarliestStart,
+    LargestLate,
+    Heaviest,
+    Area,
+    Longest,
+];

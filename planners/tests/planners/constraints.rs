@@ -14,7 +14,9 @@ fn the_most_padded_buffer_goes_on_top() {
 fn a_gap_frees_all_but_its_window() {
     let arena = |gap: Gap| {
         let buffers = [Buffer::new(0, 9, 32).with_gap(gap), Buffer::new(3, 6, 24)];
-        plan(&Problem::new(buffers).unwrap(), &Auto, &fast()).unwrap().arena_bytes()
+        plan(&Problem::new(buffers).unwrap(), &Auto, &fast())
+            .unwrap()
+            .arena_bytes()
     };
     assert_eq!(arena(Gap::new(3, 6)), 32);
     assert_eq!(arena(Gap::new(3, 6).with_window(0..8)), 32);
@@ -37,8 +39,16 @@ fn good_hints_are_kept_and_bad_ones_cost_no_bytes() {
 #[test]
 fn the_preferred_memory_goes_to_the_most_benefit() {
     let buffer = |size, benefit| Buffer::new(0, 1, size).with_benefit(benefit);
-    let buffers = [buffer(6, 7), buffer(5, 5), buffer(5, 5), buffer(1, 99).with_memory(1)];
-    let problem = Problem::builder(buffers).memories([Memory::new(10), Memory::UNLIMITED]).build().unwrap();
+    let buffers = [
+        buffer(6, 7),
+        buffer(5, 5),
+        buffer(5, 5),
+        buffer(1, 99).with_memory(1),
+    ];
+    let problem = Problem::builder(buffers)
+        .memories([Memory::new(10), Memory::UNLIMITED])
+        .build()
+        .unwrap();
     let plan = planned(&problem, &Auto);
     assert_eq!([0, 1, 2, 3].map(|buffer| plan.memory(buffer)), [1, 0, 0, 1]);
     assert!(plan.is_optimal());
@@ -48,9 +58,16 @@ fn the_preferred_memory_goes_to_the_most_benefit() {
 fn thousands_of_buffers_fill_chunks_with_little_waste() {
     let buffers = instances::heap(5_000, 4);
     let bound = Problem::new(buffers.clone()).unwrap().lower_bound();
-    let chunks = Problem::builder(buffers).memories([Memory::new(bound / 4); 6]).build().unwrap();
+    let chunks = Problem::builder(buffers)
+        .memories([Memory::new(bound / 4); 6])
+        .build()
+        .unwrap();
     let plan = plan(&chunks, &Auto, &fast()).unwrap();
-    assert!(plan.arena_bytes() < bound * 5 / 4, "{:?}", plan.memory_bytes());
+    assert!(
+        plan.arena_bytes() < bound * 5 / 4,
+        "{:?}",
+        plan.memory_bytes()
+    );
 }
 
 /// Two streams that take turns in the numbering, and meet after every `period` steps of each.
@@ -59,7 +76,10 @@ fn two_streams(count: u32, period: u32) -> Problem {
     let meetings = (2 * period..count - 1).step_by(2 * period as usize);
     let across = meetings.flat_map(|step| [(step - 1, step), (step - 2, step + 1)]);
     let buffers = (0..count - 2).map(|step| Buffer::used_by([step, step + 2], 16));
-    Problem::builder(buffers).steps(StepGraph::new(count, along.chain(across))).build().unwrap()
+    Problem::builder(buffers)
+        .steps(StepGraph::new(count, along.chain(across)))
+        .build()
+        .unwrap()
 }
 
 #[test]
@@ -75,12 +95,18 @@ fn a_plan_for_one_order_is_refused_for_concurrent_steps() {
     let concurrent = two_streams(200, 10);
     let serial = planned(&Problem::new(concurrent.buffers().to_vec()).unwrap(), &Auto);
     assert_eq!(serial.arena_bytes(), 48);
-    assert!(matches!(verify(&concurrent, serial.into_plan()), Err(Violation::Overlap { .. })));
+    assert!(matches!(
+        verify(&concurrent, serial.into_plan()),
+        Err(Violation::Overlap { .. })
+    ));
 }
 
 #[test]
 fn a_planner_refuses_what_it_cannot_honour() {
     let fixed = Problem::new([Buffer::new(0, 1, 8).with_offset(8)]).unwrap();
     let error = plan(&fixed, &Bump, &fast()).unwrap_err();
-    assert_eq!(error.to_string(), "planner bump does not support fixed offsets; auto does");
+    assert_eq!(
+        error.to_string(),
+        "planner bump does not support fixed offsets; auto does"
+    );
 }

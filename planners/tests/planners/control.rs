@@ -11,13 +11,18 @@ fn hard() -> Problem {
 
 #[test]
 fn progress_falls_and_cancelling_returns_the_last_plan_reported() {
-    let (cancel, heard) = (Arc::new(AtomicBool::new(false)), Arc::new(Mutex::new(Vec::new())));
+    let (cancel, heard) = (
+        Arc::new(AtomicBool::new(false)),
+        Arc::new(Mutex::new(Vec::new())),
+    );
     let (flag, log) = (cancel.clone(), heard.clone());
-    let options = Options::default().with_cancel(cancel).with_progress(move |progress| {
-        let mut log = log.lock().unwrap();
-        log.push(progress.arena_bytes);
-        flag.store(log.len() >= 2, Ordering::Relaxed);
-    });
+    let options = Options::default()
+        .with_cancel(cancel)
+        .with_progress(move |progress| {
+            let mut log = log.lock().unwrap();
+            log.push(progress.arena_bytes);
+            flag.store(log.len() >= 2, Ordering::Relaxed);
+        });
     let plan = plan(&hard(), &Auto, &options).unwrap();
     let heard = heard.lock().unwrap();
     assert!(heard.len() == 2 && heard[0] > heard[1]);
@@ -48,17 +53,43 @@ impl Planner for Constant {
 #[test]
 fn an_outside_planner_is_held_to_the_same_rules() {
     let rows = problem(&[(0, 2, 16), (1, 3, 16)]);
-    let run = |offsets: &[u64]| plan(&rows, &Constant(offsets.to_vec()), &fast().with_capacity(40));
+    let run = |offsets: &[u64]| {
+        plan(
+            &rows,
+            &Constant(offsets.to_vec()),
+            &fast().with_capacity(40),
+        )
+    };
     let invalid = |violation| Err(PlanError::Invalid(violation));
     assert_eq!(run(&[16, 0]).unwrap().arena_bytes(), 32);
-    assert_eq!(run(&[0]), invalid(Violation::WrongLength { expected: 2, found: 1 }));
-    assert_eq!(run(&[0, 15]), invalid(Violation::Overlap { first: 0, second: 1, step: 1, offset: 15 }));
-    assert!(matches!(run(&[0, u64::MAX]), Err(PlanError::Invalid(Violation::OutOfBounds { buffer: 1, .. }))));
+    assert_eq!(
+        run(&[0]),
+        invalid(Violation::WrongLength {
+            expected: 2,
+            found: 1
+        })
+    );
+    assert_eq!(
+        run(&[0, 15]),
+        invalid(Violation::Overlap {
+            first: 0,
+            second: 1,
+            step: 1,
+            offset: 15
+        })
+    );
+    assert!(matches!(
+        run(&[0, u64::MAX]),
+        Err(PlanError::Invalid(Violation::OutOfBounds { buffer: 1, .. }))
+    ));
     assert_eq!(refusal(run(&[0, 32])).missing_bytes, 8);
 }
 
 #[test]
 fn violations_stop_at_the_limit() {
     let (crowd, heap) = (problem(&[(0, 1, 8); 5]), Plan::new(vec![0; 5]));
-    assert_eq!([0, 3, 99].map(|limit| violations(&crowd, &heap, limit).len()), [0, 3, 10]);
+    assert_eq!(
+        [0, 3, 99].map(|limit| violations(&crowd, &heap, limit).len()),
+        [0, 3, 10]
+    );
 }

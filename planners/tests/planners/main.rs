@@ -12,10 +12,16 @@ mod stored;
 mod strategies;
 mod validation;
 
-use tenpool_planners::{Buffer, DoesNotFit, Effort, Options, PlanError, Planner, Problem, VerifiedPlan, plan};
+use tenpool_planners::{
+    Buffer, DoesNotFit, Effort, Options, PlanError, Planner, Problem, VerifiedPlan, plan,
+};
 
 fn problem(rows: &[(i64, i64, u64)]) -> Problem {
-    Problem::new(rows.iter().map(|&(lower, upper, size)| Buffer::new(lower, upper, size))).unwrap()
+    Problem::new(
+        rows.iter()
+            .map(|&(lower, upper, size)| Buffer::new(lower, upper, size)),
+    )
+    .unwrap()
 }
 
 fn planned(problem: &Problem, planner: &dyn Planner) -> VerifiedPlan {

@@ -6,11 +6,21 @@ use tenpool_planners::{Buffer, Plan, Problem, StepGraph};
 /// The `(step, address)` cells that a buffer holds.
 fn cells(buffer: &Buffer, offset: u64) -> BTreeSet<(i64, u64)> {
     let is_held = |&(step, byte): &(i64, u64)| {
-        let gap = buffer.gaps().iter().find(|gap| (gap.lower..gap.upper).contains(&step));
-        gap.is_none_or(|gap| gap.window.as_ref().is_some_and(|window| window.contains(&byte)))
+        let gap = buffer
+            .gaps()
+            .iter()
+            .find(|gap| (gap.lower..gap.upper).contains(&step));
+        gap.is_none_or(|gap| {
+            gap.window
+                .as_ref()
+                .is_some_and(|window| window.contains(&byte))
+        })
     };
-    let all = (buffer.lower()..buffer.upper()).flat_map(|step| (0..buffer.size()).map(move |byte| (step, byte)));
-    all.filter(is_held).map(|(step, byte)| (step, offset + byte)).collect()
+    let all = (buffer.lower()..buffer.upper())
+        .flat_map(|step| (0..buffer.size()).map(move |byte| (step, byte)));
+    all.filter(is_held)
+        .map(|(step, byte)| (step, offset + byte))
+        .collect()
 }
 
 fn precedes(steps: &StepGraph, from: u32, to: u32) -> bool {
@@ -28,7 +38,9 @@ fn all_precede(steps: &StepGraph, earlier: &Buffer, later: &Buffer) -> bool {
         [] => (buffer.lower() as u32..buffer.upper() as u32).collect(),
         uses => uses.to_vec(),
     };
-    uses(earlier).iter().all(|&from| uses(later).iter().all(|&to| precedes(steps, from, to)))
+    uses(earlier)
+        .iter()
+        .all(|&from| uses(later).iter().all(|&to| precedes(steps, from, to)))
 }
 
 pub fn overlaps(problem: &Problem, plan: &Plan) -> BTreeSet<(usize, usize)> {
@@ -44,7 +56,10 @@ pub fn overlaps(problem: &Problem, plan: &Plan) -> BTreeSet<(usize, usize)> {
             None => !cells(a, offsets[i]).is_disjoint(&cells(b, offsets[j])),
         }
     };
-    (0..buffers.len()).flat_map(|j| (0..j).map(move |i| (i, j))).filter(collide).collect()
+    (0..buffers.len())
+        .flat_map(|j| (0..j).map(move |i| (i, j)))
+        .filter(collide)
+        .collect()
 }
 
 pub fn is_valid(problem: &Problem, plan: &Plan) -> bool {
@@ -54,15 +69,33 @@ pub fn is_valid(problem: &Problem, plan: &Plan) -> bool {
         offset % buffer.alignment() == 0
             && buffer.offset().is_none_or(|fixed| fixed == offset)
             && buffer.memory().is_none_or(|pin| pin == memory)
-            && problem.memories().get(memory).is_some_and(|memory| memory.capacity.is_none_or(holds))
+            && problem
+                .memories()
+                .get(memory)
+                .is_some_and(|memory| memory.capacity.is_none_or(holds))
     };
     problem.buffers().iter().enumerate().all(obeys) && overlaps(problem, plan).is_empty()
 }
 
 pub fn most_live(problem: &Problem) -> u64 {
     let whole = |buffer: &Buffer| Buffer::new(buffer.lower(), buffer.upper(), buffer.size());
-    let held = |buffer: &Buffer| if problem.steps().is_some() { cells(&whole(buffer), 0) } else { cells(buffer, 0) };
-    let mut steps: Vec<i64> = problem.buffers().iter().flat_map(held).map(|cell| cell.0).collect();
+    let held = |buffer: &Buffer| {
+        if problem.steps().is_some() {
+            cells(&whole(buffer), 0)
+        } else {
+            cells(buffer, 0)
+        }
+    };
+    let mut steps: Vec<i64> = problem
+        .buffers()
+        .iter()
+        .flat_map(held)
+        .map(|cell| cell.0)
+        .collect();
     steps.sort_unstable();
-    steps.chunk_by(|a, b| a == b).map(|live| live.len() as u64).max().unwrap_or(0)
+    steps
+        .chunk_by(|a, b| a == b)
+        .map(|live| live.len() as u64)
+        .max()
+        .unwrap_or(0)
 }

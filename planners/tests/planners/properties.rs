@@ -98,17 +98,30 @@ proptest! {
 
 #[test]
 fn large_problems_end_near_the_bound() {
-    for (buffers, percent) in [(instances::heap(20_000, 1), 4), (instances::nested(20_000, 1), 1)] {
+    for (buffers, percent) in [
+        (instances::heap(20_000, 1), 4),
+        (instances::nested(20_000, 1), 1),
+    ] {
         let plan = plan(&Problem::new(buffers).unwrap(), &Auto, &fast()).unwrap();
-        assert!(plan.arena_bytes() * 100 <= plan.lower_bound() * (100 + percent), "{}", plan.arena_bytes());
+        assert!(
+            plan.arena_bytes() * 100 <= plan.lower_bound() * (100 + percent),
+            "{}",
+            plan.arena_bytes()
+        );
     }
 }
 
 #[test]
 fn the_order_of_rows_does_not_change_the_arena() {
     let buffers = instances::heap(3_000, 2);
-    let arena = |buffers| plan(&Problem::new(buffers).unwrap(), &Auto, &fast()).unwrap().arena_bytes();
-    let shuffled: Vec<_> = (0..buffers.len()).map(|row| buffers[row * 7 % buffers.len()].clone()).collect();
+    let arena = |buffers| {
+        plan(&Problem::new(buffers).unwrap(), &Auto, &fast())
+            .unwrap()
+            .arena_bytes()
+    };
+    let shuffled: Vec<_> = (0..buffers.len())
+        .map(|row| buffers[row * 7 % buffers.len()].clone())
+        .collect();
     assert_eq!(arena(buffers), arena(shuffled));
 }
 
@@ -117,7 +130,8 @@ fn work_on_the_peaks_closes_the_gap_on_any_number_of_threads() {
     let problem = Problem::new(instances::heap(6_000, 3)).unwrap();
     let heuristic = plan(&problem, &Auto, &fast()).unwrap().arena_bytes();
     let halfway = Options::default().with_capacity(heuristic.midpoint(problem.lower_bound()));
-    let plans = [1, 2, 5].map(|threads| plan(&problem, &Auto, &halfway.clone().with_threads(threads)).unwrap());
+    let plans = [1, 2, 5]
+        .map(|threads| plan(&problem, &Auto, &halfway.clone().with_threads(threads)).unwrap());
     assert!(plans[0].arena_bytes() < heuristic);
     assert!(plans.iter().all(|plan| *plan == plans[0]));
 }
@@ -125,7 +139,11 @@ fn work_on_the_peaks_closes_the_gap_on_any_number_of_threads() {
 #[test]
 fn extreme_steps_and_sizes_cost_nothing_extra() {
     let size = MAX_TOTAL_BYTES / 4;
-    let problem = crate::problem(&[(i64::MIN, i64::MAX, size), (i64::MIN, 0, size), (0, i64::MAX, size)]);
+    let problem = crate::problem(&[
+        (i64::MIN, i64::MAX, size),
+        (i64::MIN, 0, size),
+        (0, i64::MAX, size),
+    ]);
     assert_eq!(planned(&problem, &Auto).arena_bytes(), 2 * size);
     for planner in planners() {
         assert!(planned(&problem, *planner).arena_bytes() <= 3 * size);

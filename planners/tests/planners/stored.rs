@@ -22,6 +22,12 @@ proptest! {
 #[test]
 fn a_stored_problem_is_validated() {
     let error = |text| from_str::<Problem>(text).unwrap_err().to_string();
-    assert!(error(r#"{"buffers":[{"lower":2,"upper":1,"size":8}]}"#).starts_with("buffer 0: its lifetime"));
-    assert!(error(r#"{"buffers":[{"lower":0,"upper":1,"size":8,"align":4}]}"#).starts_with("unknown field `align`"));
+    assert!(
+        error(r#"{"buffers":[{"lower":2,"upper":1,"size":8}]}"#)
+            .starts_with("buffer 0: its lifetime")
+    );
+    assert!(
+        error(r#"{"buffers":[{"lower":0,"upper":1,"size":8,"align":4}]}"#)
+            .starts_with("unknown field `align`")
+    );
 }
