@@ -30,8 +30,15 @@ const FILLS: [Priority; 3] = [
 const ROUNDS: usize = 10;
 /// Reweighing passes from one start.
 const PASSES: u64 = 12;
+/// Unless a clock limits it, one attempt ends after about this much work.
+const MOST_WORK: u64 = WORK_PER_SECOND * 3 / 2;
 /// Larger cores are not searched exactly.
 const MOST_SEARCHED: usize = 3_000;
+
+/// The work of `count` passes over `layout`.
+pub(super) fn passes_work(layout: &Layout, count: usize) -> u64 {
+    SKYLINE_WORK * count as u64 * layout.blocks.len() as u64
+}
 
 /// The order that suits `layout` best with no core, and the work it took to find.
 pub(super) fn best_fill(layout: &Layout, control: Control) -> (Vec<u32>, u64) {
@@ -103,8 +110,18 @@ impl<'a> Trial<'a> {
         trial
     }
 
+    fn work_left(&self) -> u64 {
+        if self.goal.control.is_timed() {
+            u64::MAX
+        } else {
+            MOST_WORK.saturating_sub(self.work)
+        }
+    }
+
     fn is_done(&self) -> bool {
-        self.best.height <= self.goal.height.max(self.bound) || self.goal.control.stopped()
+        self.best.height <= self.goal.height.max(self.bound)
+            || self.work_left() == 0
+            || self.goal.control.stopped()
     }
 
     fn grow_core(&mut self, margin: u64, fill: &[u32]) {
@@ -113,6 +130,10 @@ impl<'a> Trial<'a> {
         let mut tight: Vec<bool> = layout.loads.iter().map(|&load| load >= least).collect();
         for round in 0..ROUNDS {
             let core = crossing(layout, &tight);
+            if core_work(core.len()) > self.work_left() {
+                self.work += core_work(core.len()) / 64;
+                return;
+            }
             let (core_layout, rows) = Layout::sorted(core.iter().map(|&index| {
                 let block = &layout.blocks[index];
                 (
@@ -150,20 +171,21 @@ impl<'a> Trial<'a> {
     }
 
     fn reweigh(&mut self, layout: &Layout) -> Packing {
-        let (packing, passes) = reweigh::run(layout, PASSES, &mut self.random, self.goal);
-        self.work += passes * SKYLINE_WORK * layout.blocks.len() as u64;
+        let pass = passes_work(layout, 1);
+        let most = (self.work_left() / pass).clamp(1, PASSES);
+        let (packing, passes) = reweigh::run(layout, most, &mut self.random, self.goal);
+        self.work += passes * pass;
         packing
     }
 
     fn solve(&mut self, core: &Layout) -> Packing {
-        let whole_pass = SKYLINE_WORK * self.layout.blocks.len() as u64;
-        self.work += 8 * SKYLINE_WORK * core.blocks.len() as u64 + whole_pass / 8;
+        let whole_pass = passes_work(self.layout, 1);
+        self.work += core_work(core.blocks.len()) + whole_pass / 8;
         let mut best = portfolio::best(core, portfolio::MAIN, Packing::none(), self.goal);
-        let searched = core.blocks.len() <= MOST_SEARCHED;
         if best.height > self.goal.height {
             best.keep_lower(self.reweigh(core));
         }
-        if best.height <= self.goal.height || !searched {
+        if best.height <= self.goal.height || core.blocks.len() > MOST_SEARCHED {
             return best;
         }
         let allowance = (whole_pass << self.random.below(3)).min(WORK_PER_SECOND / 5);
@@ -209,6 +231,11 @@ impl<'a> Trial<'a> {
             }
         }
     }
+}
+
+/// The work of the main heuristics on a core.
+fn core_work(blocks: usize) -> u64 {
+    8 * SKYLINE_WORK * blocks as u64
 }
 
 /// The blocks that were placed, and where each ends.

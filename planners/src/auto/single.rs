@@ -1,6 +1,6 @@
 //! The smallest arena for some buffers in one memory.
 
-use super::{Run, exact, solid::Solid};
+use super::{Run, exact, peaks, solid::Solid};
 use crate::conflicts::{Space, order_by};
 use crate::heuristics::{layout::Layout, portfolio};
 use crate::search::{self, Best, WORK_PER_SECOND};
@@ -169,7 +169,7 @@ impl<'a> Single<'a> {
         if work > 0 && plain && tight && !self.is_padding(&hull) {
             self.search(core::mem::take(&mut work), true);
         }
-        if !self.is_done() && (work > 0 || count <= MOST_MEDIUM) {
+        if !self.is_done() && count <= MOST_MEDIUM {
             solid.try_passes(portfolio::EXTRA);
             self.offer_hull(&hull, &solid.offsets());
         }
@@ -178,6 +178,13 @@ impl<'a> Single<'a> {
         }
         if count > MOST_TINY && !self.fixed && !self.is_padding(&hull) {
             work -= self.solve_peaks(&hull, &mut solid, work);
+        }
+        let affordable =
+            peaks::passes_work(&hull.layout, portfolio::EXTRA.len()) <= WORK_PER_SECOND;
+        if count > MOST_MEDIUM && affordable && !self.is_done() && !self.is_padding(&hull) {
+            // Last, because work on the peaks nearly always makes these needless.
+            solid.try_passes(portfolio::EXTRA);
+            self.offer_hull(&hull, &solid.offsets());
         }
         if self.loose && !self.fixed && !self.is_done() && (MOST_TINY..MOST_MEDIUM).contains(&count)
         {
