@@ -160,13 +160,17 @@ impl Run<'_> {
         }
     }
 
-    /// The result of `search`, and how much of `work` it spent.
-    fn with_budget<T>(&self, work: u64, search: impl FnOnce(&mut Budget) -> T) -> (T, u64) {
-        let threads = if self.occupants.len() < LEAST_FOR_THREADS {
+    fn threads(&self) -> usize {
+        if self.occupants.len() < LEAST_FOR_THREADS {
             1
         } else {
             self.control.threads()
-        };
+        }
+    }
+
+    /// The result of `search`, and how much of `work` it spent.
+    fn with_budget<T>(&self, work: u64, search: impl FnOnce(&mut Budget) -> T) -> (T, u64) {
+        let threads = self.threads();
         let mut budget = Budget {
             work,
             threads,
@@ -190,19 +194,33 @@ impl Run<'_> {
                 buffer.size(),
             )
         });
-        let (mut length, mut work) = (kept.len(), CULPRIT_WORK);
-        while length > 1 {
+        let mut work = CULPRIT_WORK;
+        let mut proves = |members: &[usize]| {
+            let allowance = work.min(CULPRIT_WORK / 16);
+            let (proved, spent) = self.with_budget(allowance, |budget| cannot_fit(members, budget));
+            work = work.saturating_sub(spent + 100 * members.len() as u64);
+            (work > 0 && !self.control.stopped()).then_some(proved)
+        };
+        // A large problem is beyond proof until most of it is gone.
+        let count = kept.len();
+        let mut nearest = (4..)
+            .map(|power| 1 << power)
+            .take_while(|&nearest| nearest < count / 2);
+        if let Some(nearest) =
+            nearest.find(|nearest| proves(&kept[count - nearest..]) == Some(true))
+        {
+            kept.drain(..count - nearest);
+        }
+        let mut length = kept.len();
+        'shrinking: while length > 1 {
             length = length.div_ceil(2);
             let mut start = 0;
-            while start < kept.len() && work > 0 && !self.control.stopped() {
+            while start < kept.len() {
                 let rest = [&kept[..start], &kept[kept.len().min(start + length)..]].concat();
-                let (proved, spent) =
-                    self.with_budget(CULPRIT_WORK / 16, |budget| cannot_fit(&rest, budget));
-                work = work.saturating_sub(spent + 100 * rest.len() as u64);
-                if proved && !rest.is_empty() {
-                    kept = rest;
-                } else {
-                    start += length;
+                match proves(&rest) {
+                    None => break 'shrinking,
+                    Some(true) if !rest.is_empty() => kept = rest,
+                    Some(_) => start += length,
                 }
             }
         }

@@ -3,10 +3,11 @@
 use super::{Run, exact, peaks, solid::Solid};
 use crate::conflicts::{Space, order_by};
 use crate::heuristics::{layout::Layout, portfolio};
-use crate::search::{self, Best, WORK_PER_SECOND};
+use crate::search::{self, Best, Budget, WORK_PER_SECOND};
 use crate::{Buffer, MAX_TOTAL_BYTES, bound};
 use alloc::vec::Vec;
 use core::cmp::Reverse;
+use core::sync::atomic::{AtomicBool, Ordering};
 
 /// Up to this many buffers, the search always gets its whole budget.
 const MOST_TINY: usize = 24;
@@ -18,6 +19,8 @@ const MOST_MEDIUM: usize = 5_000;
 const MOST_FOR_EVERY_ORDER: usize = 50_000;
 /// The work spent on a gap that is only padding.
 const PADDING_WORK: u64 = WORK_PER_SECOND / 200;
+/// The work spent on learning how many bytes are missing, once some are proved to be.
+const SHORTFALL_WORK: u64 = WORK_PER_SECOND / 10;
 
 /// What to solve, and how hard to try.
 pub(super) struct Request<'a> {
@@ -254,21 +257,37 @@ impl<'a> Single<'a> {
         if self.is_done() {
             return;
         }
-        let (run, enough) = (self.run, self.enough);
+        let (run, enough, bound) = (self.run, self.enough, self.best.bound);
         let start = Best {
             offsets: core::mem::take(&mut self.best.offsets),
             ..self.best
         };
-        let bound = start.bound;
         let work = if last && run.is_open_ended() {
             u64::MAX
         } else {
             work
         };
-        (self.best, _) = exact::with_task(&run.conflicts, self.members, |task| {
-            run.with_budget(work, |budget| {
-                search::minimize(task, start, enough, budget, &mut |best| run.report(best))
+        let refutes = |best: &Best| (1..best.bound).contains(&enough);
+        let refuted = AtomicBool::new(refutes(&start));
+        let mut hear = |best: &Best| {
+            run.report(best);
+            refuted.store(refutes(best), Ordering::Relaxed);
+        };
+        let stop = || run.control.stopped() || refuted.load(Ordering::Relaxed);
+        self.best = exact::with_task(&run.conflicts, self.members, |task| {
+            let mut budget = Budget {
+                work,
+                threads: run.threads(),
+                stop: &stop,
+            };
+            let best = search::minimize(task, start, enough, &mut budget, &mut hear);
+            if !refutes(&best) {
+                return best;
+            }
+            run.with_budget(SHORTFALL_WORK, |budget| {
+                search::minimize(task, best, 0, budget, &mut hear)
             })
+            .0
         });
         if !run.conflicts.is_exact() {
             self.best.bound = bound;

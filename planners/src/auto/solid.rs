@@ -7,6 +7,9 @@ use crate::heuristics::parts::{self, Part};
 use crate::heuristics::portfolio::{self, Goal, Packing, Pass};
 use alloc::{vec, vec::Vec};
 
+/// Above this many blocks a pass takes a good part of a second, which a small gap is not worth.
+const MOST_FOR_EVERY_PASS: usize = 300_000;
+
 struct Packed {
     part: Part,
     best: Packing,
@@ -56,15 +59,24 @@ impl<'a> Solid<'a> {
             bound,
             control,
         };
-        solid.try_passes(portfolio::MAIN);
+        if layout.blocks.len() <= MOST_FOR_EVERY_PASS {
+            solid.try_passes(portfolio::MAIN);
+        } else {
+            solid.try_passes_above(enough.max(bound + bound / 1000), portfolio::MAIN_SKYLINES);
+            solid.try_passes_above(enough.max(bound + bound / 50), portfolio::LAST_RESORT);
+        }
         solid
     }
 
     /// Tries heuristics on the parts that are too high.
     pub fn try_passes(&mut self, passes: &[Pass]) {
+        self.try_passes_above(self.enough, passes);
+    }
+
+    fn try_passes_above(&mut self, height: u64, passes: &[Pass]) {
         for Packed { part, best, .. } in &mut self.parts {
             let goal = Goal {
-                height: self.enough - part.base,
+                height: height - part.base,
                 control: self.control,
             };
             *best = portfolio::best(

@@ -33,6 +33,10 @@ pub(crate) const MAIN: &[Pass] = &[
     LowestFit(LargestEarly),
 ];
 
+/// For the largest layouts: the main skylines, and the lowest fit that suits random lifetimes best.
+pub(crate) const MAIN_SKYLINES: &[Pass] = MAIN.split_at(4).0;
+pub(crate) const LAST_RESORT: &[Pass] = &[LowestFit(Heaviest)];
+
 /// The passes that win now and then.
 pub(crate) const EXTRA: &[Pass] = &[
     Skyline(LatestEnd),
@@ -50,8 +54,6 @@ pub(crate) const EXTRA: &[Pass] = &[
 const LEAST_FOR_THREADS: usize = 2_000;
 /// Passes running at once hold this many blocks at most, which bounds memory on any machine.
 const MOST_IN_FLIGHT: usize = 2_000_000;
-/// Above this many blocks, lowest fit takes too much time and memory.
-const MOST_FOR_LOWEST_FIT: usize = 300_000;
 
 /// Offsets for a layout's blocks.
 #[derive(Clone, Debug)]
@@ -122,7 +124,6 @@ pub(crate) fn best(layout: &Layout, passes: &[Pass], mut best: Packing, goal: &G
     );
     let run = |pass: Pass, limit: u64| match pass {
         Skyline(priority) => skyline::place(layout, &lifetimes, &priority.order(layout), limit),
-        LowestFit(_) if layout.blocks.len() > MOST_FOR_LOWEST_FIT => None,
         LowestFit(priority) => {
             let fitted = occupancy::place(layout, &[], &priority.order(layout), limit, 0);
             fitted.complete.then_some(fitted.offsets)
