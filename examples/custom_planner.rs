@@ -2,7 +2,9 @@
 //!
 //! Run it with `cargo run --example custom_planner`.
 
-use tenpool_planners::{Buffer, Constraint, Options, Plan, PlanError, Planner, Problem, plan, planners};
+use tenpool_planners::{
+    Buffer, Constraint, Options, Plan, PlanError, Planner, Problem, plan, planners,
+};
 
 /// From the longest life down, each buffer goes on top of those it meets.
 struct LongestFirst;
@@ -13,19 +15,36 @@ impl Planner for LongestFirst {
     }
 
     fn plan(&self, problem: &Problem, _: &Options) -> Result<Plan, PlanError> {
-        let beyond = [Constraint::FixedOffsets, Constraint::Memories, Constraint::Streams];
-        if let Some(constraint) = beyond.into_iter().find(|&constraint| problem.has(constraint)) {
-            return Err(PlanError::Unsupported { planner: self.name().into(), constraint });
+        let beyond = [
+            Constraint::FixedOffsets,
+            Constraint::Memories,
+            Constraint::Streams,
+        ];
+        if let Some(constraint) = beyond
+            .into_iter()
+            .find(|&constraint| problem.has(constraint))
+        {
+            return Err(PlanError::Unsupported {
+                planner: self.name().into(),
+                constraint,
+            });
         }
         let buffers = problem.buffers();
         let mut order: Vec<usize> = (0..buffers.len()).collect();
-        order.sort_by_key(|&index| std::cmp::Reverse(buffers[index].upper().abs_diff(buffers[index].lower())));
+        order.sort_by_key(|&index| {
+            std::cmp::Reverse(buffers[index].upper().abs_diff(buffers[index].lower()))
+        });
         let mut offsets = vec![0; buffers.len()];
         for (done, &index) in order.iter().enumerate() {
             let buffer = &buffers[index];
-            let meets = |other: &Buffer| other.lower() < buffer.upper() && buffer.lower() < other.upper();
-            let below = order[..done].iter().filter(|&&other| meets(&buffers[other]));
-            let floor = below.map(|&other| offsets[other] + buffers[other].size()).fold(0, u64::max);
+            let meets =
+                |other: &Buffer| other.lower() < buffer.upper() && buffer.lower() < other.upper();
+            let below = order[..done]
+                .iter()
+                .filter(|&&other| meets(&buffers[other]));
+            let floor = below
+                .map(|&other| offsets[other] + buffers[other].size())
+                .fold(0, u64::max);
             offsets[index] = floor.next_multiple_of(buffer.alignment());
         }
         Ok(Plan::new(offsets))
@@ -42,8 +61,16 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     for planner in [&LongestFirst as &dyn Planner].iter().chain(planners()) {
         // `plan` verifies the result, so a faulty planner gives an error and never an overlap.
         let verified = plan(&problem, *planner, &Options::default())?;
-        let verdict = if verified.is_optimal() { "  optimal" } else { "" };
-        println!("{:<14} {:>7}{verdict}", planner.name(), verified.arena_bytes());
+        let verdict = if verified.is_optimal() {
+            "  optimal"
+        } else {
+            ""
+        };
+        println!(
+            "{:<14} {:>7}{verdict}",
+            planner.name(),
+            verified.arena_bytes()
+        );
     }
     Ok(())
 }

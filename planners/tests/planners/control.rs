@@ -10,23 +10,26 @@ fn hard() -> Problem {
 }
 
 #[test]
-fn progress_falls_and_cancelling_returns_the_last_plan_reported() {
-    let (cancel, heard) = (
-        Arc::new(AtomicBool::new(false)),
-        Arc::new(Mutex::new(Vec::new())),
-    );
-    let (flag, log) = (cancel.clone(), heard.clone());
+fn progress_falls_to_the_plan_that_is_returned() {
+    let heard = Arc::new(Mutex::new(Vec::new()));
+    let log = heard.clone();
     let options = Options::default()
-        .with_cancel(cancel)
-        .with_progress(move |progress| {
-            let mut log = log.lock().unwrap();
-            log.push(progress.arena_bytes);
-            flag.store(log.len() >= 2, Ordering::Relaxed);
-        });
+        .with_progress(move |progress| log.lock().unwrap().push(progress.arena_bytes));
     let plan = plan(&hard(), &Auto, &options).unwrap();
     let heard = heard.lock().unwrap();
-    assert!(heard.len() == 2 && heard[0] > heard[1]);
-    assert_eq!((plan.arena_bytes(), plan.is_optimal()), (heard[1], false));
+    assert!(heard.len() >= 2 && heard.is_sorted_by(|a, b| a > b));
+    assert_eq!(heard.last(), Some(&plan.arena_bytes()));
+}
+
+#[test]
+fn cancelling_returns_the_best_plan_so_far() {
+    let cancel = Arc::new(AtomicBool::new(false));
+    let options = Options::default()
+        .with_cancel(cancel.clone())
+        .with_progress(move |_| cancel.store(true, Ordering::Relaxed));
+    let cancelled = plan(&hard(), &Auto, &options).unwrap();
+    assert!(!cancelled.is_optimal());
+    assert_eq!(cancelled, plan(&hard(), &Auto, &fast()).unwrap());
 }
 
 #[test]
