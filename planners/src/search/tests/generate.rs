@@ -109,3 +109,32 @@ pub fn brimful(steps: i64, height: u64, largest: u64, random: &mut Random) -> Ve
     }
     items
 }
+
+/// Items cut from a rectangle `height` tall, each with its offset there.
+pub fn planted(steps: i64, height: u64, random: &mut Random) -> Vec<(u64, Item)> {
+    let mut live = vec![(0, Item::new(0, steps, height))];
+    let mut ended = Vec::new();
+    for step in 1..steps {
+        let first = random.below(live.len());
+        let last = (first + random.below(3)).min(live.len() - 1);
+        let (mut offset, top) = (live[first].0, live[last].0 + live[last].1.size);
+        let mut fresh = Vec::new();
+        while offset < top {
+            let size = (1 + random.next() % (height / 2)).min(top - offset);
+            fresh.push((offset, Item::new(step, steps, size)));
+            offset += size;
+        }
+        let replaced = live.splice(first..=last, fresh);
+        ended.extend(replaced.map(|(offset, item)| {
+            (
+                offset,
+                Item {
+                    upper: step,
+                    ..item
+                },
+            )
+        }));
+    }
+    ended.extend(live);
+    ended
+}

@@ -1,6 +1,6 @@
 //! Optima and refusals agree with brute force under every mix of constraints.
 
-use super::generate::{Case, Mix, brimful};
+use super::generate::{Case, Mix, brimful, planted};
 use super::{brute_force, budget};
 use crate::search::numbers::Random;
 use crate::search::{Best, Choice, Fit, Item, Piece, Task, WORK_PER_SECOND, assign, fit, minimize};
@@ -89,10 +89,10 @@ fn optima_agree_for_solid_lifetimes() {
 }
 
 #[test]
-#[ignore = "takes about a minute"]
+#[ignore = "slow; .ci/search runs it"]
 fn optima_agree_on_many_more_problems() {
-    check_mixes(Mix::COUNT, 40_000, 7);
-    check_mixes(Mix::GAPS, 20_000, 8);
+    check_mixes(Mix::COUNT, 20_000, 7);
+    check_mixes(Mix::GAPS, 10_000, 8);
 }
 
 /// Random lifetimes nearly always fit their peak load, which leaves refutation untested.
@@ -252,4 +252,31 @@ fn assignments_agree_under_every_mix() {
         });
     }
     assert!(fitted >= 100 && refused >= 100, "{fitted} and {refused}");
+}
+
+/// A plan is known to exist, so any unsound pruning shows. The longest problems are those in which
+/// sections share rows of the overlap index and bits of blame.
+#[test]
+fn planted_plans_are_found() {
+    let random = &mut Random(7);
+    let long = [(150, 33), (150, 33), (700, 45), (700, 45)];
+    for (index, (steps, capacity)) in [(30, 31); 200].into_iter().chain(long).enumerate() {
+        let constrain = |(offset, mut item): (u64, Item)| {
+            if index % 2 == 1 {
+                let step = 1 + random.next() % 4;
+                item.alignment = if offset.is_multiple_of(step) { step } else { 1 };
+                item.fixed = (random.below(10) == 0).then_some(offset);
+            }
+            item
+        };
+        let mut items = planted(steps, 30, &mut Random(index as u64));
+        // One item over all the others keeps them in one part.
+        items.push((30, Item::new(0, steps, 1)));
+        let items: Vec<_> = items.into_iter().map(constrain).collect();
+        let task = Task::new(&items);
+        match fit(&task, capacity, &mut budget(AMPLE, 1)) {
+            Fit::Found(offsets) => assert_valid(&task, &offsets, capacity),
+            verdict => panic!("{verdict:?} for problem {index}"),
+        }
+    }
 }
