@@ -1,8 +1,8 @@
 """Time the exact search beside OmniMalloc's `supermalloc` on MiniMalloc's hard instances.
 
-The corpus folder holds `A.1048576.csv` and the rest. Both planners get the same five copies of each instance,
-with rows shuffled, sizes scaled and time reversed. tenpool runs on one thread and is charged its
-whole process; the peer runs on eight, its best setting, and is charged only its solver.
+The corpus folder holds `A.1048576.csv` and the rest. Both planners get the same five copies of each
+instance, with rows shuffled, sizes scaled and time reversed. tenpool runs on one thread and is
+charged its whole process; the peer runs on eight, its best setting, and is charged only its solver.
 Exits 1 if tenpool misses the lower bound on any copy, or takes over a tenth of the peer's time.
 """
 
@@ -39,7 +39,9 @@ class Run(NamedTuple):
 
 def copies(path: Path) -> list[list[Buffer]]:
     with path.open(newline="") as file:
-        rows = [Buffer(*(int(row[name]) for name in Buffer._fields)) for row in csv.DictReader(file)]
+        rows = [
+            Buffer(*(int(row[name]) for name in Buffer._fields)) for row in csv.DictReader(file)
+        ]
     end = max(row.upper for row in rows)
     mirrored = [Buffer(end - upper, end - lower, size) for lower, upper, size in rows]
     result = []
@@ -51,7 +53,9 @@ def copies(path: Path) -> list[list[Buffer]]:
 
 
 def lower_bound(buffers: list[Buffer]) -> int:
-    return max(sum(b.size for b in buffers if b.lower <= start.lower < b.upper) for start in buffers)
+    return max(
+        sum(b.size for b in buffers if b.lower <= start.lower < b.upper) for start in buffers
+    )
 
 
 def children_cpu_seconds() -> float:
@@ -75,7 +79,9 @@ def run_supermalloc(buffers: list[Buffer]) -> Run:
     from omnimalloc.allocators import BaseAllocator
 
     allocator = BaseAllocator.get("supermalloc")(timeout=PEER_SECONDS, num_threads=PEER_THREADS)
-    problem = tuple(Allocation(id=i, size=b.size, start=b.lower, end=b.upper) for i, b in enumerate(buffers))
+    problem = tuple(
+        Allocation(id=i, size=b.size, start=b.lower, end=b.upper) for i, b in enumerate(buffers)
+    )
     before = time.process_time()
     placed = allocator.allocate(problem)
     return Run(time.process_time() - before, max(b.offset + b.size for b in placed))
@@ -102,7 +108,7 @@ def main() -> int:
         for name, planner in planners.items():
             runs = [planner(problem) for problem in problems]
             median = statistics.median(run.cpu_seconds for run in runs)
-            reached = sum(run.arena == bound for run, bound in zip(runs, bounds))
+            reached = sum(run.arena == bound for run, bound in zip(runs, bounds, strict=True))
             totals[name] += median
             missed[name] += len(runs) - reached
             cells.append(f"{1000 * median:.1f} | {reached} of {len(runs)} |")

@@ -18,7 +18,9 @@ def checked_plan(problem, folder, *flags):
     output = folder / "plan.csv"
     command = [os.environ["TENPOOL"], "plan", problem, "--output", output, "--json", *flags]
     summary = json.loads(subprocess.check_output(command))
-    verdict = subprocess.check_output([sys.executable, SHARED / "tools/check_plan.py", problem, output], text=True)
+    verdict = subprocess.check_output(
+        [sys.executable, SHARED / "tools/check_plan.py", problem, output], text=True
+    )
     assert verdict.startswith(f"valid: arena {summary['arena_bytes']},")
     return summary, output.read_text()
 
@@ -33,12 +35,18 @@ def test_default_options_reach_the_target(instance, tmp_path):
 @pytest.mark.parametrize("seed", range(20))
 def test_a_tiling_is_put_back_together(seed, tmp_path):
     problem = tmp_path / "tiling.csv"
-    problem.write_bytes(subprocess.check_output([sys.executable, SHARED / "tools/make_instance.py", "tiling", "200", str(seed)]))
+    problem.write_bytes(
+        subprocess.check_output(
+            [sys.executable, SHARED / "tools/make_instance.py", "tiling", "200", str(seed)]
+        )
+    )
     summary, _ = checked_plan(problem, tmp_path)
     assert (summary["arena_bytes"], summary["optimal"]) == (1 << 20, True)
 
 
 def test_threads_do_not_change_a_long_search(tmp_path):
     problem = SHARED / "corpus/minimalloc/J.1048576.csv"
-    plans = {checked_plan(problem, tmp_path, "--capacity", "1010000", "--threads", n)[1] for n in "125"}
+    plans = {
+        checked_plan(problem, tmp_path, "--capacity", "1010000", "--threads", n)[1] for n in "125"
+    }
     assert len(plans) == 1

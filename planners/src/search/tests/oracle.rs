@@ -274,7 +274,7 @@ fn planted_plans_are_found() {
         items.push((30, Item::new(0, steps, 1)));
         let items: Vec<_> = items.into_iter().map(constrain).collect();
         let task = Task::new(&items);
-        match fit(&task, capacity, &mut budget(AMPLE, 1)) {
+        match fit(&task, capacity, &mut budget(WORK_PER_SECOND, 1)) {
             Fit::Found(offsets) => assert_valid(&task, &offsets, capacity),
             verdict => panic!("{verdict:?} for problem {index}"),
         }

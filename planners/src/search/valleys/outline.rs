@@ -301,10 +301,13 @@ impl<'a> Outline<'a> {
         self.work += lifted * if part.plain { 3 } else { 15 };
         self.check(start..end, highest)?;
         match stuck {
-            Some(index) => Err(Failure {
-                section: sections.start,
-                blame: self.blame(part.blocks[index].sections()),
-            }),
+            Some(index) => {
+                let section = sections.start.max(part.blocks[index].start as usize);
+                Err(Failure {
+                    section,
+                    blame: self.blame(section..section + 1),
+                })
+            }
             None => Ok(()),
         }
     }
@@ -360,15 +363,38 @@ impl<'a> Outline<'a> {
         }
     }
 
-    /// Explains why too much of `section` lies at or above `height`: each such block crosses the
-    /// nearest wall of that height on one side.
-    fn overload(&self, section: usize, height: i64) -> Failure {
+    /// The section nearest to `section` that keeps a block at or above `height`, unless the block
+    /// can be lower or never could.
+    fn wall_under(&self, index: usize, section: usize, height: i64) -> Option<usize> {
+        let block = &self.part.blocks[index];
+        let holds = |level: Level| lift(self.part, index, level).height() >= height;
+        if self.floor[index].height() < height || holds(Level::new(block.fixed.unwrap_or(0), true))
+        {
+            return None;
+        }
+        let span = block.sections();
+        let outwards =
+            (0..span.len()).flat_map(|away| [section.wrapping_sub(away), section + away]);
+        outwards
+            .filter(|wall| span.contains(wall))
+            .find(|&wall| holds(self.level[wall]))
+    }
+
+    /// Explains why too much of `section` lies at or above `height`: in a plain part each such
+    /// block crosses the nearest wall of that height on one side.
+    fn overload(&mut self, section: usize, height: i64) -> Failure {
         let mut blame = self.blame(section..section + 1);
         if !self.part.plain {
-            self.part
+            let mut walked = 0;
+            self.work += self
+                .part
                 .overlapping(&self.unplaced, section..section + 1, |index| {
-                    blame |= self.blame(self.part.blocks[index].sections());
+                    if let Some(wall) = self.wall_under(index, section, height) {
+                        blame |= self.blame(wall..wall + 1);
+                        walked += 1 + wall.abs_diff(section) as u64;
+                    }
                 });
+            self.work += 20 * walked;
             return Failure { section, blame };
         }
         let is_wall = |&wall: &usize| self.level[wall].height() >= height;
