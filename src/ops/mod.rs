@@ -4,8 +4,8 @@
 //! Each step runs an [`Op`]. Gradients are stated for ops, as further steps, so an operator that
 //! is lowered to other operators needs none of its own.
 
-mod attention;
 pub(crate) mod accumulate;
+mod attention;
 pub(crate) mod branch;
 pub(crate) mod cast;
 mod check;

@@ -1,13 +1,14 @@
 //! Softmax and its logarithm.
 
 use rten_simd::SimdOp;
+use rten_vecmath::{MaxNum, SumExpSub};
 use smallvec::smallvec;
 
 use super::Accepts::Any;
 use super::elementwise::Function;
 use super::movement::transpose;
 use super::registry::{define, one};
-use super::sweep::{BLOCK, each_row, load, overwrites, part, total, zip};
+use super::sweep::{BLOCK, each_row, load, map, overwrites, part, total, zip};
 use super::{Backward, Definition, Flow, Gradients, Io, Op, Result, Site, Value, check};
 use crate::graph::Dims;
 use crate::tensor::ElementType::F32;
@@ -61,6 +62,16 @@ pub(crate) struct Softmax {
     pub(crate) length: usize,
 }
 
+/// Leaves the largest element's term, which is one, out of the sum, so that a probability close to
+/// one keeps an accurate logarithm.
+fn log_softmax(row: &mut [f32]) {
+    let largest = MaxNum::new(row).dispatch();
+    let at = row.iter().position(|&x| x == largest).unwrap_or(0);
+    let others = [&row[..at], &row[at + 1..]].map(|side| SumExpSub::new(side, largest).dispatch());
+    let logarithm = (others[0] + others[1]).ln_1p();
+    map(row, &[], move |x| x - largest - logarithm);
+}
+
 impl Op for Softmax {
     fn name(&self) -> &str {
         if self.logarithm {
@@ -75,7 +86,7 @@ impl Op for Softmax {
         each_row(io.output(0)?, self.length, 4, &|index, row| {
             load(row, input, index * self.length);
             if self.logarithm {
-                rten_vecmath::LogSoftmax::new_mut(row).dispatch();
+                log_softmax(row);
             } else if self.masked && row.iter().all(|&x| x == f32::NEG_INFINITY) {
                 row.fill(0.0);
             } else {

@@ -1,5 +1,7 @@
 //! `Relu` and `Clip`, whose backward pass needs one bit per element.
 
+use rten_simd::ops::{BitOps, IntOps, NumOps};
+use rten_simd::{Isa, SimdOp};
 use smallvec::smallvec;
 
 use super::{Rule, combine};
@@ -170,36 +172,44 @@ impl Op for ApplyMask {
     }
 
     fn run(&self, io: &mut Io<'_, '_>) -> Result<()> {
-        let (seed, masks) = (
-            io.input::<f32>(0)?,
-            io.input::<u32>(1)?.as_chunks::<LANES>().0,
-        );
+        let (seed, masks) = (io.input(0)?, io.input(1)?);
         each_row(io.output(0)?, TILE, 1, &|tile, output| {
             load(output, seed, tile * TILE);
-            let words = masks[tile];
-            vectorized(
-                #[inline(always)]
-                move || {
-                    let ((rows, rest), mut bit) = (output.as_chunks_mut::<LANES>(), 1u32);
-                    for row in rows {
-                        let pass = |lane: usize| {
-                            if words[lane] & bit == 0 {
-                                row[lane]
-                            } else {
-                                0.0
-                            }
-                        };
-                        *row = std::array::from_fn(pass);
-                        bit <<= 1;
-                    }
-                    for (gradient, word) in rest.iter_mut().zip(words) {
-                        *gradient = if word & bit == 0 { *gradient } else { 0.0 };
-                    }
-                },
-            );
+            let words = part(masks, tile * LANES, LANES);
+            MaskTile { words, output }.dispatch();
         });
         Ok(())
     }
 
     overwrites!(0);
+}
+
+/// Clears the clamped elements of one tile, as bits. Left to itself, the compiler would branch on
+/// each element.
+struct MaskTile<'a> {
+    words: &'a [i32],
+    output: &'a mut [i32],
+}
+
+impl SimdOp for MaskTile<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn eval<I: Isa>(self, isa: I) {
+        let (ops, (rows, rest)) = (isa.i32(), self.output.as_chunks_mut::<LANES>());
+        for lane in (0..LANES).step_by(ops.len()) {
+            let mut words = ops.load(&self.words[lane..]);
+            for row in &mut *rows {
+                let clamped = ops.sub(ops.zero(), ops.and(words, ops.one()));
+                ops.store(
+                    ops.and(ops.load(&row[lane..]), ops.not(clamped)),
+                    &mut row[lane..],
+                );
+                words = ops.shift_right::<1>(words);
+            }
+        }
+        for (gradient, word) in rest.iter_mut().zip(self.words) {
+            *gradient &= (word >> rows.len() & 1) - 1;
+        }
+    }
 }

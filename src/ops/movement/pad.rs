@@ -34,14 +34,15 @@ fn lower(flow: &mut Flow, site: &Site<'_>) -> Result<Value> {
     let (mut kept, mut margins) = (Window::whole(&dims), vec![[0; 2]; dims.len()]);
     for (index, &axis) in axes.iter().enumerate() {
         let ends = [pads[index], pads[index + axes.len()]];
-        let [front, back] = ends.map(|pad| pad.min(0).unsigned_abs() as usize);
-        if front.saturating_add(back) > dims[axis] {
-            return Err(invalid!(
-                "pads {ends:?} remove more than axis {axis} of {dims:?}"
-            ));
-        }
-        kept.spans[axis] = (front..dims[axis] - back).into();
-        margins[axis] = ends.map(|pad| pad.max(0) as usize);
+        let ([front, back], length) = (ends.map(i128::from), dims[axis] as i128);
+        let Ok(padded) = isize::try_from(front + length + back).and_then(usize::try_from) else {
+            return Err(invalid!("pads {ends:?} do not fit axis {axis} of {dims:?}"));
+        };
+        let start = (-front).clamp(0, length);
+        let inside = start as usize..(length + back).clamp(start, length) as usize;
+        let front = front.clamp(0, padded as i128) as usize;
+        margins[axis] = [front, padded - front - inside.len()];
+        kept.spans[axis] = inside.into();
     }
     let x = kept.take(flow, x)?;
     if let Some(mode @ ("edge" | "reflect" | "wrap")) = site.text("mode")? {
