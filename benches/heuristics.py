@@ -1,6 +1,6 @@
 """Measure `tenpool plan --effort fast` and print a Markdown table.
 
-Usage: heuristics.py TENPOOL omni PROBLEM.csv...     beside OmniMalloc's `omni` (pip install omnimalloc)
+Usage: heuristics.py TENPOOL omni PROBLEM.csv...     beside `omni` (pip install omnimalloc)
        heuristics.py TENPOOL scale PROBLEM.csv...    gap, time and peak memory
 Problems have the columns `id,lower,upper,size`. tenpool runs on one thread, three times, and the
 median counts. Its CPU time is the whole process's, with reading and verifying; omni's is only that
@@ -35,7 +35,13 @@ def run_once(binary: str, problem: Path) -> Run:
         result = json.load(process.stdout)
         _, _, usage = os.wait4(process.pid, 0)
     cpu_seconds = usage.ru_utime + usage.ru_stime
-    return Run(cpu_seconds, result["seconds"], result["arena_bytes"], result["lower_bound"], usage.ru_maxrss / 1024)
+    return Run(
+        cpu_seconds,
+        result["seconds"],
+        result["arena_bytes"],
+        result["lower_bound"],
+        usage.ru_maxrss / 1024,
+    )
 
 
 def tenpool(binary: str, problem: Path) -> Run:
@@ -48,7 +54,9 @@ def omni(problem: Path) -> tuple[int, int, float]:
 
     with problem.open(newline="") as file:
         buffers = tuple(
-            omnimalloc.Allocation(id=index, size=int(row["size"]), start=int(row["lower"]), end=int(row["upper"]))
+            omnimalloc.Allocation(
+                id=index, size=int(row["size"]), start=int(row["lower"]), end=int(row["upper"])
+            )
             for index, row in enumerate(csv.DictReader(file))
         )
     allocator = omnimalloc.allocators.BaseAllocator.get("omni")()
@@ -72,20 +80,35 @@ def header(*names: str) -> None:
 
 
 def beside_omni(binary: str, problems: list[Path]) -> None:
-    header("Instance", "Buffers", "Gap", "omni's gap", "Planner ms", "Process CPU ms", "omni CPU ms")
+    header(
+        "Instance", "Buffers", "Gap", "omni's gap", "Planner ms", "Process CPU ms", "omni CPU ms"
+    )
     ratios, larger = [], []
     for problem in problems:
         ours, (buffers, arena, seconds) = tenpool(binary, problem), omni(problem)
-        times = (f"{1000 * value:,.1f}" for value in (ours.planner_seconds, ours.cpu_seconds, seconds))
-        row(problem.stem, f"{buffers:,}", gap(ours.arena, ours.bound), gap(arena, ours.bound), *times)
+        times = (
+            f"{1000 * value:,.1f}" for value in (ours.planner_seconds, ours.cpu_seconds, seconds)
+        )
+        row(
+            problem.stem,
+            f"{buffers:,}",
+            gap(ours.arena, ours.bound),
+            gap(arena, ours.bound),
+            *times,
+        )
         if buffers > LARGE:
             ratios.append((seconds / ours.planner_seconds, seconds / ours.cpu_seconds))
         if ours.arena > arena:
             larger.append(problem.stem)
     print(f"\nLarger than omni on: {', '.join(larger) or 'none'}.")
     if ratios:
-        planner, process = (statistics.geometric_mean(column) for column in zip(*ratios, strict=True))
-        print(f"Above {LARGE:,} buffers omni takes {planner:.0f} times the planner's time and {process:.0f} times the process's.")
+        planner, process = (
+            statistics.geometric_mean(column) for column in zip(*ratios, strict=True)
+        )
+        print(
+            f"Above {LARGE:,} buffers omni takes {planner:.0f} times the planner's time "
+            f"and {process:.0f} times the process's."
+        )
 
 
 def scale(binary: str, problems: list[Path]) -> None:

@@ -1,4 +1,4 @@
-"""Plans the large traces of ../shared/corpus with $TENPOOL and checks them with its check_plan.py."""
+"""Plans the traces of ../shared/corpus with $TENPOOL, and checks them with check_plan.py."""
 
 import csv
 import json
@@ -23,7 +23,11 @@ def read(path):
 
 TARGETS = {row["instance"]: row for row in read(SHARED / "corpus/targets.csv")}
 TRACES = [name for name in TARGETS if not name.startswith("minimalloc/")]
-OMNI = {row["instance"]: row["arena"] for row in read(SHARED / "corpus/peers.csv") if row["peer"] == "omnimalloc-omni"}
+OMNI = {
+    row["instance"]: row["arena"]
+    for row in read(SHARED / "corpus/peers.csv")
+    if row["peer"] == "omnimalloc-omni"
+}
 
 
 def plan(problem, folder, *flags):

@@ -221,8 +221,8 @@ impl<'a> Single<'a> {
     /// Returns how much of `work` it spent.
     fn solve_peaks(&mut self, hull: &Hull, solid: &mut Solid, work: u64) -> u64 {
         let share = match self.members.len() {
-            ..=MOST_SMALL => work.min(WORK_PER_SECOND / 20),
-            ..=MOST_MEDIUM => (work / 3).min(WORK_PER_SECOND),
+            count if count <= MOST_SMALL => work.min(WORK_PER_SECOND / 20),
+            count if count <= MOST_MEDIUM => (work / 3).min(WORK_PER_SECOND),
             _ if self.run.control.is_timed() => work,
             _ => work / 6 * 5,
         };
