@@ -8,7 +8,7 @@ use super::Accepts::Any;
 use super::elementwise::Function;
 use super::movement::transpose;
 use super::registry::{define, one};
-use super::sweep::{BLOCK, each_row, load, map, overwrites, part, total, zip};
+use super::sweep::{BLOCK, dot, each_row, load, map, overwrites, part, total, zip};
 use super::{Backward, Definition, Flow, Gradients, Io, Op, Result, Site, Value, check};
 use crate::graph::Dims;
 use crate::tensor::ElementType::F32;
@@ -128,10 +128,10 @@ impl Op for SoftmaxGradient {
             load(row, seed, index * length);
             let y = part(outputs, index * length, length);
             if !self.0.logarithm {
-                let dot = total(row, y, |seed, y| seed * y);
-                return zip(row, &[], y, move |seed, y| y * (seed - dot));
+                let level = dot(row, y, [0.0; 2]);
+                return zip(row, &[], y, move |seed, y| y * (seed - level));
             }
-            let sum = total(row, row, |seed, _| seed);
+            let sum = total(row);
             for (row, y) in row.chunks_mut(BLOCK).zip(y.chunks(BLOCK)) {
                 let shares = &mut [0.0; BLOCK][..y.len()];
                 Function::Exp.apply(shares, y);

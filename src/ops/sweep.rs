@@ -1,5 +1,6 @@
 //! Loops over whole tensors: shared among threads, and compiled for the CPU's widest vectors.
 
+use rten_simd::ops::{BitOps, NumOps};
 use rten_simd::{Isa, SimdOp};
 
 /// The elements below which handing work to another thread costs more than it saves.
@@ -115,40 +116,57 @@ pub(super) fn zip(output: &mut [f32], input: &[f32], other: &[f32], f: impl Fn(f
     );
 }
 
-/// The sum of `f` over pairs of elements, in an order that depends on their number alone.
-#[inline(always)]
-pub(super) fn total(a: &[f32], b: &[f32], f: impl Fn(f32, f32) -> f32) -> f32 {
-    const LANES: usize = 16;
-    vectorized(
-        #[inline(always)]
-        move || {
-            // Blocks are added in double precision, so that long sums stay accurate.
-            let mut total = 0.0;
-            for (a, b) in a.chunks(BLOCK).zip(b.chunks(BLOCK)) {
-                let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<LANES>(), b.as_chunks::<LANES>());
-                let mut sums = [0.0; LANES];
-                for (a, b) in a.iter().zip(b) {
-                    for lane in 0..LANES {
-                        sums[lane] += f(a[lane], b[lane]);
-                    }
-                }
-                let mut sum = add_lanes(&sums);
-                for (&a, &b) in a_rest.iter().zip(b_rest) {
-                    sum += f(a, b);
-                }
-                total += f64::from(sum);
-            }
-            total as f32
-        },
-    )
+/// The sum of `x`. Blocks are added in double precision, so that long sums stay accurate.
+pub(super) fn total(x: &[f32]) -> f32 {
+    let blocks = x
+        .chunks(BLOCK)
+        .map(|block| rten_vecmath::Sum::new(block).dispatch());
+    blocks.fold(0.0, |total, block| total + f64::from(block)) as f32
 }
 
-/// Out of line, because the compiler would narrow the caller's vectors to suit these last sums.
-#[inline(never)]
-fn add_lanes(sums: &[f32; 16]) -> f32 {
-    let four: [f32; 4] =
-        std::array::from_fn(|at| (sums[at] + sums[at + 4]) + (sums[at + 8] + sums[at + 12]));
-    (four[0] + four[2]) + (four[1] + four[3])
+/// The sum of `(a - centres[0]) * (b - centres[1])`, as accurate as [`total`].
+pub(super) fn dot(a: &[f32], b: &[f32], centres: [f32; 2]) -> f32 {
+    let blocks = a.chunks(BLOCK).zip(b.chunks(BLOCK));
+    let blocks = blocks.map(|(a, b)| Dot { a, b, centres }.dispatch());
+    blocks.fold(0.0, |total, block| total + f64::from(block)) as f32
+}
+
+struct Dot<'a> {
+    a: &'a [f32],
+    b: &'a [f32],
+    centres: [f32; 2],
+}
+
+impl SimdOp for Dot<'_> {
+    type Output = f32;
+
+    #[inline(always)]
+    fn eval<I: Isa>(self, isa: I) -> f32 {
+        let (
+            ops,
+            Self {
+                mut a,
+                mut b,
+                centres,
+            },
+        ) = (isa.f32(), self);
+        let (p, q) = (ops.splat(centres[0]), ops.splat(centres[1]));
+        // Four sums at once hide the latency of each addition.
+        let (mut sums, stride) = ([ops.zero(); 4], 4 * ops.len());
+        while a.len() >= stride {
+            let (x, y) = (ops.load_many::<4>(a), ops.load_many::<4>(b));
+            for (at, sum) in sums.iter_mut().enumerate() {
+                *sum = ops.mul_add(ops.sub(x[at], p), ops.sub(y[at], q), *sum);
+            }
+            (a, b) = (&a[stride..], &b[stride..]);
+        }
+        let mut sum = ops.add(ops.add(sums[0], sums[1]), ops.add(sums[2], sums[3]));
+        for (a, b) in a.chunks(ops.len()).zip(b.chunks(ops.len())) {
+            let ((x, present), (y, _)) = (ops.load_pad(a), ops.load_pad(b));
+            sum = ops.select(ops.mul_add(ops.sub(x, p), ops.sub(y, q), sum), sum, present);
+        }
+        ops.sum(sum)
+    }
 }
 
 /// In an `impl Op`: output 0 may overwrite these inputs, and `run` copes with their being empty.

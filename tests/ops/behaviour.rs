@@ -95,6 +95,23 @@ fn a_concatenation_may_have_more_parts_than_a_step_has_inputs() {
 }
 
 #[test]
+fn a_sequence_can_only_be_indexed() {
+    let x = op("SplitToSequence").values(&[5], &[0.0, 1.0, 2.0, 3.0, 4.0]);
+    assert_eq!(
+        x.clone().with("keepdims", 0).member(3).run().unwrap(),
+        [3.0]
+    );
+    assert_eq!(
+        x.clone().list(&[1, 3, 1]).member(1).run().unwrap(),
+        [1.0, 2.0, 3.0]
+    );
+    let pairs = x.fixed(&[], &[2i64]);
+    assert_eq!(pairs.clone().member(-1).run().unwrap(), [4.0]);
+    assert!(pairs.clone().member(3).run().is_err());
+    assert!(pairs.run().is_err());
+}
+
+#[test]
 fn refusals_name_the_node_and_the_cause() {
     let x = |name| op(name).var(&[2, 3]);
     for (case, cause) in [

@@ -25,6 +25,8 @@ pub struct Case {
     opset: i64,
     /// Which of the node's outputs is the model's.
     output: usize,
+    /// Which member of that output, if it is a sequence.
+    member: Option<i64>,
 }
 
 pub fn op(operator: &'static str) -> Case {
@@ -34,6 +36,7 @@ pub fn op(operator: &'static str) -> Case {
         attributes: Vec::new(),
         opset: 29,
         output: 0,
+        member: None,
     }
 }
 
@@ -94,6 +97,13 @@ impl Case {
         Self { output, ..self }
     }
 
+    pub fn member(self, position: i64) -> Self {
+        Self {
+            member: Some(position),
+            ..self
+        }
+    }
+
     fn variables(&self) -> Vec<Vec<f32>> {
         let values = |operand: &Operand| match operand {
             Operand::Variable(_, values) => Some(values.clone()),
@@ -136,9 +146,16 @@ impl Case {
         for (name, value) in &self.attributes {
             node = node.attribute(*name, value.clone());
         }
+        let mut result = format!("y{}", self.output);
+        if let Some(position) = self.member {
+            graph = graph
+                .node(Node::new("Constant", [""; 0], ["at"]).attribute("value_int", position))
+                .node(Node::new("SequenceAt", [&result, "at"], ["member"]));
+            result = "member".into();
+        }
         let graph = graph
             .node(node)
-            .node(Node::new("Neg", [format!("y{}", self.output)], ["negated"]))
+            .node(Node::new("Neg", [result], ["negated"]))
             .node(Node::new("Neg", ["negated"], ["out"]));
         Model::new(graph.output("out").build().unwrap(), []).unwrap()
     }

@@ -95,6 +95,7 @@ fn movement() {
         .with("axis", 1)
         .check();
     op("Expand").var(&[3, 1]).list(&[2, 1, 4]).check();
+    x("SplitToSequence").with("axis", 1).member(1).check();
     x("Tile").list(&[2, 1, 3]).check();
     x("Trilu").fixed(&[], &[1i64]).check();
     for mode in ["constant", "edge", "reflect", "wrap"] {

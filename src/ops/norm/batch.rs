@@ -9,7 +9,7 @@ use crate::ops::Accepts::{Any, Int};
 use crate::ops::elementwise::{Function, add, divide, multiply, scaled, shifted, subtract, unary};
 use crate::ops::reduce::sum_to;
 use crate::ops::registry::{define, one};
-use crate::ops::sweep::{each_row, map, overwrites, part, total, zip};
+use crate::ops::sweep::{dot, each_row, map, overwrites, part, total, zip};
 use crate::ops::view::reshape;
 use crate::ops::walk::Around;
 use crate::ops::{Backward, Definition, Flow, Gradients, Io, Op, Result, Site, Value, Values};
@@ -113,14 +113,9 @@ impl Op for Moments {
         let (x, means, variances) = (io.input::<f32>(0)?, io.output(0)?, io.output(1)?);
         let plane = |start| part(x, start, self.0.inner);
         let share = 1.0 / (self.0.outer * self.0.inner) as f64;
-        sum_planes(self.0, means, share, &|_, start| {
-            total(plane(start), plane(start), |x, _| x)
-        });
+        sum_planes(self.0, means, share, &|_, start| total(plane(start)));
         sum_planes(self.0, variances, share, &|channel, start| {
-            let mean = means[channel];
-            total(plane(start), plane(start), move |x, _| {
-                (x - mean) * (x - mean)
-            })
+            dot(plane(start), plane(start), [means[channel]; 2])
         });
         Ok(())
     }
@@ -192,11 +187,8 @@ impl Op for Covariance {
     fn run(&self, io: &mut Io<'_, '_>) -> Result<()> {
         let (seed, x, means) = (io.input(0)?, io.input(1)?, io.input::<f32>(2)?);
         sum_planes(self.0, io.output(0)?, 1.0, &|channel, start| {
-            let ([seed, x], mean) = (
-                [seed, x].map(|all| part(all, start, self.0.inner)),
-                means[channel],
-            );
-            total(seed, x, move |seed, x| seed * (x - mean))
+            let [seed, x] = [seed, x].map(|all| part(all, start, self.0.inner));
+            dot(seed, x, [0.0, means[channel]])
         });
         Ok(())
     }

@@ -9,7 +9,7 @@ use crate::ops::Accepts::{Any, Int};
 use crate::ops::elementwise::{Function, add, multiply, shifted, subtract, unary};
 use crate::ops::reduce::{mean, sum_products_to, sum_to};
 use crate::ops::registry::{define, one};
-use crate::ops::sweep::{each_row, load, map, overwrites, part, total, vectorized, zip};
+use crate::ops::sweep::{dot, each_row, load, map, overwrites, part, total, vectorized, zip};
 use crate::ops::view::reshape;
 use crate::ops::walk::broadcast_dims;
 use crate::ops::{Accepts, Backward, Definition, Flow, Gradients, Io, Op, Result, Site, Value};
@@ -146,11 +146,11 @@ impl Standardize {
     fn statistics(&self, row: &[f32]) -> (f32, f32) {
         let count = self.length as f32;
         let mean = if self.centres {
-            total(row, row, |x, _| x) / count
+            total(row) / count
         } else {
             0.0
         };
-        let variance = total(row, row, move |x, _| (x - mean) * (x - mean)) / count;
+        let variance = dot(row, row, [mean; 2]) / count;
         (mean, 1.0 / (variance + self.epsilon).sqrt())
     }
 }
@@ -240,11 +240,11 @@ impl Op for StandardizeGradient {
             }
             let (mean, scale) = self.0.statistics(x);
             let level = if self.0.centres {
-                total(row, row, |g, _| g) / count
+                total(row) / count
             } else {
                 0.0
             };
-            let tilt = total(row, x, move |g, x| g * (x - mean)) * scale * scale / count;
+            let tilt = dot(row, x, [0.0, mean]) * scale * scale / count;
             zip(row, &[], x, move |g, x| {
                 scale * (g - level - (x - mean) * tilt)
             });

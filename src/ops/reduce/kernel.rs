@@ -7,7 +7,7 @@ use smallvec::smallvec;
 use crate::ops::cast::{Wide, cast};
 use crate::ops::elementwise::{Rule, combine, divide, multiply, scaled, where_true};
 use crate::ops::movement::broadcast;
-use crate::ops::sweep::{BLOCK, map, spread_by_cost, total, vectorized, zip};
+use crate::ops::sweep::{BLOCK, dot, map, spread_by_cost, total, vectorized, zip};
 use crate::ops::walk::Around;
 use crate::ops::{Backward, Flow, Gradients, Io, Op, Result};
 use crate::tensor::ElementType::{self, Bool, F32};
@@ -32,11 +32,11 @@ pub(crate) struct Reduce {
 }
 
 fn larger(a: f32, b: f32) -> f32 {
-    if a > b || a.is_nan() { a } else { b }
+    if (a > b) | a.is_nan() { a } else { b }
 }
 
 fn smaller(a: f32, b: f32) -> f32 {
-    if a < b || a.is_nan() { a } else { b }
+    if (a < b) | a.is_nan() { a } else { b }
 }
 
 impl Reduce {
@@ -52,8 +52,8 @@ impl Reduce {
 
     fn of_row(&self, a: &[f32], b: &[f32]) -> f32 {
         match self.kind {
-            Kind::Sum | Kind::Mean => total(a, a, |a, _| a),
-            Kind::Dot => total(a, b, |a, b| a * b),
+            Kind::Sum | Kind::Mean => total(a),
+            Kind::Dot => dot(a, b, [0.0; 2]),
             Kind::Max => a.iter().copied().fold(self.identity(), larger),
             Kind::Min => a.iter().copied().fold(self.identity(), smaller),
             Kind::Product => a.iter().product(),
