@@ -1,6 +1,9 @@
 //! The smallest arena for some buffers in one memory.
 
-use super::{Run, exact, peaks, solid::Solid};
+use super::{
+    Run, exact, peaks,
+    solid::{MOST_FOR_EVERY_PASS, Solid},
+};
 use crate::conflicts::{Space, order_by};
 use crate::heuristics::{layout::Layout, portfolio};
 use crate::search::{self, Best, Budget, WORK_PER_SECOND};
@@ -176,7 +179,9 @@ impl<'a> Single<'a> {
             solid.try_passes(portfolio::EXTRA);
             self.offer_hull(&hull, &solid.offsets());
         }
-        if work == 0 || self.is_done() {
+        // One attempt on the peaks of a huge problem costs more than the default work.
+        let too_large = count > MOST_FOR_EVERY_PASS && !self.run.control.is_timed();
+        if work == 0 || too_large || self.is_done() {
             return;
         }
         if count > MOST_TINY && !self.fixed && !self.is_padding(&hull) {

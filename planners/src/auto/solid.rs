@@ -8,7 +8,7 @@ use crate::heuristics::portfolio::{self, Goal, Packing, Pass};
 use alloc::{vec, vec::Vec};
 
 /// Above this many blocks a pass takes a good part of a second, which a small gap is not worth.
-const MOST_FOR_EVERY_PASS: usize = 300_000;
+pub(super) const MOST_FOR_EVERY_PASS: usize = 300_000;
 
 struct Packed {
     part: Part,
