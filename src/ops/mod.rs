@@ -25,7 +25,7 @@ pub(crate) mod matmul;
 pub(crate) mod movement;
 pub(crate) mod norm;
 pub(crate) mod optimizer;
-mod pooling;
+pub(crate) mod pooling;
 pub(crate) mod reduce;
 mod registry;
 mod resize;

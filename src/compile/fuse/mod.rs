@@ -16,15 +16,16 @@ use crate::ops::{Flow, Op, Result, Source, Step, Value, Values};
 /// Gives a replacement for a step, if it knows one.
 type Rule = fn(&mut Fuser<'_>, &Step) -> Result<Option<Step>>;
 
-/// Fuses the forward pass. Every step that this makes has a gradient.
+/// Fuses the forward pass. When training, every step that this makes has a gradient.
 pub(super) fn fuse(flow: &mut Flow) -> Result<()> {
-    let rules: [Rule; 9] = [
+    let rules: [Rule; 10] = [
         products::operands,
         products::scalar,
         products::channels,
         products::column_bias,
         products::residual,
         products::clamp,
+        products::pooling,
         patterns::activation,
         patterns::standardize,
         patterns::gain_and_bias,

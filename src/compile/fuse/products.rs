@@ -11,6 +11,7 @@ use crate::ops::elementwise::{Arithmetic, Clamp, add, multiply};
 use crate::ops::matmul::{Factors, MatMul};
 use crate::ops::movement::Transpose;
 use crate::ops::norm::ChannelAffine;
+use crate::ops::pooling::MaxPool;
 use crate::ops::view::reshape;
 use crate::ops::{Flow, Result, Source, Step, Value};
 
@@ -232,6 +233,19 @@ pub(super) fn clamp(fuser: &mut Fuser<'_>, step: &Step) -> Result<Option<Step>> 
         return product.replacing(fuser.flow, step);
     }
     Ok(None)
+}
+
+/// Max pooling after a convolution, when no backward pass needs what lies between them.
+pub(super) fn pooling(fuser: &mut Fuser<'_>, step: &Step) -> Result<Option<Step>> {
+    let pool = op_of::<MaxPool>(step).filter(|_| !fuser.flow.training);
+    Ok(pool.and_then(|pool| {
+        let conv = fuser.sole_producer(step.inputs[0])?;
+        let op = op_of::<Conv>(conv)?.pooled(fuser.flow.threads, pool.window())?;
+        Some(Step {
+            origin: conv.origin,
+            ..replace(step, op, conv.inputs.clone())
+        })
+    }))
 }
 
 /// A product that is summed over the parts of a batch.

@@ -25,29 +25,70 @@ fn channels_per_block(shape: &Shape) -> usize {
     even_step(shape.inputs, MAX_DEPTH / shape.window.taps())
 }
 
+/// Computes any block of the forward pass.
+#[derive(Debug)]
+pub(super) struct Filtering {
+    shape: Shape,
+    pub passes: Passes,
+}
+
+impl Filtering {
+    pub(super) fn new(isa: Isa, shape: Shape) -> Self {
+        let step = channels_per_block(&shape) * shape.window.taps();
+        Self {
+            shape,
+            passes: Passes {
+                isa,
+                depth: shape.filter_len(),
+                step,
+                transposed: false,
+            },
+        }
+    }
+
+    /// The block starts in a group of an image, at a channel of that group and at a position.
+    pub(super) fn run(
+        &self,
+        [x, weights]: [&[f32]; 2],
+        epilogue: &Epilogue<'_>,
+        [matrix, row, first]: [usize; 3],
+        block: &mut Block<'_>,
+        scratch: &mut [f32],
+    ) {
+        let (shape, window) = (&self.shape, &self.shape.window);
+        let planes = Matrix::row_major(x, window.input_len()).from(matrix * shape.inputs, 0);
+        let mut pack = |rows: Range<usize>, panels: &mut Panels<'_>| {
+            let planes = planes.from(rows.start / window.taps(), 0);
+            if window.is_pointwise() {
+                panels.fill(0, rows.len(), planes.from(0, first));
+            } else {
+                gather(window, planes.data, first, panels);
+            }
+        };
+        let channel = matrix % shape.groups * shape.outputs + row;
+        let filters = Matrix::row_major(weights, shape.filter_len()).from(channel, 0);
+        let finish = epilogue.finish(channel, matrix * shape.outputs + row, first);
+        self.passes.run(filters, &mut pack, block, finish, scratch);
+    }
+}
+
 #[derive(Debug)]
 struct Forward {
-    shape: Shape,
-    passes: Passes,
+    filtering: Filtering,
     grid: Grid,
     crew: Crew,
 }
 
 impl Forward {
     fn new(machine: Machine, shape: Shape) -> Self {
-        let step = channels_per_block(&shape) * shape.window.taps();
-        let passes = Passes {
-            isa: machine.isa,
-            depth: shape.filter_len(),
-            step,
-            transposed: false,
-        };
+        let filtering = Filtering::new(machine.isa, shape);
+        let (matrices, passes) = (shape.batch * shape.groups, filtering.passes);
         let grid = grid(
             machine,
-            shape.batch * shape.groups,
+            matrices,
             shape.outputs,
             shape.window.output_len(),
-            step,
+            passes.step,
         );
         let crew = Crew::new(
             machine,
@@ -55,8 +96,7 @@ impl Forward {
             passes.scratch_len(grid.columns.longest()),
         );
         Self {
-            shape,
-            passes,
+            filtering,
             grid,
             crew,
         }
@@ -70,40 +110,21 @@ impl Plan for Forward {
 
     fn run(
         &self,
-        [x, weights]: [&[f32]; 2],
+        operands: [&[f32]; 2],
         epilogue: Epilogue<'_>,
         y: &mut [f32],
         scratch: &mut [f32],
     ) {
-        let Shape {
-            groups,
-            inputs,
-            outputs,
-            window,
-            ..
-        } = self.shape;
-        let plane = window.input_len();
         self.grid
             .for_each(self.crew, y, scratch, |place, mut cell, scratch| {
-                let (matrix, row, first) =
-                    (place.matrices.start, place.rows.start, place.columns.start);
-                let channel = matrix % groups * outputs + row;
-                let mut pack = |rows: Range<usize>, panels: &mut Panels<'_>| {
-                    let planes = &x[(matrix * inputs + rows.start / window.taps()) * plane..];
-                    if window.is_pointwise() {
-                        panels.fill(
-                            0,
-                            rows.len(),
-                            Matrix::row_major(planes, plane).from(0, first),
-                        );
-                    } else {
-                        gather(&window, planes, first, panels);
-                    }
-                };
-                let filters = Matrix::row_major(weights, self.shape.filter_len()).from(channel, 0);
-                let finish = epilogue.finish(channel, matrix * outputs + row, first);
-                self.passes
-                    .run(filters, &mut pack, &mut cell.block(matrix), finish, scratch);
+                let corner = [place.matrices.start, place.rows.start, place.columns.start];
+                self.filtering.run(
+                    operands,
+                    &epilogue,
+                    corner,
+                    &mut cell.block(corner[0]),
+                    scratch,
+                );
             });
     }
 }

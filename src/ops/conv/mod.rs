@@ -4,6 +4,7 @@ mod depthwise;
 mod direct;
 mod op;
 mod plan;
+mod pooled;
 mod shape;
 #[cfg(test)]
 mod tests;

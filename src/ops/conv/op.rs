@@ -5,11 +5,14 @@ use std::sync::Arc;
 use smallvec::smallvec;
 
 use super::plan::{Pass, Plan, plan};
+use super::pooled::Pooled;
 use super::shape::{Epilogue, Shape};
+use super::winograd;
 use crate::graph::{Dims, TensorType};
 use crate::ops::dense::extras::Extras;
 use crate::ops::dense::tasks::Machine;
 use crate::ops::dense::tile::Addend;
+use crate::ops::dense::window::Window;
 use crate::ops::elementwise::{clamp_gradient, multiply};
 use crate::ops::reduce::{sum_products_to, sum_to};
 use crate::ops::view::reshape;
@@ -59,6 +62,20 @@ impl Conv {
         self.plan.takes_residual()
     }
 
+    /// This convolution with max pooling after it, if that is worthwhile. It takes on nothing
+    /// more, and has no gradient.
+    pub(crate) fn pooled(&self, threads: usize, pool: Window) -> Option<impl Op + use<>> {
+        let machine = Machine::new(threads);
+        let is_direct =
+            self.pass == Pass::Forward && winograd::plan(machine, self.shape, self.pass).is_none();
+        let plan = Pooled::new(machine, self.shape, pool)
+            .filter(|_| is_direct && self.extras.residual.is_none())?;
+        Some(PooledConv(Self {
+            plan: Arc::new(plan),
+            ..self.clone()
+        }))
+    }
+
     fn compute(&self, io: &mut Io<'_, '_>, residual: Addend<'_>) -> Result<()> {
         let [scale, bias] = self.extras.vectors(io)?;
         let epilogue = Epilogue {
@@ -92,6 +109,27 @@ impl Conv {
         let of_scale = reshape(flow, dots, &flow.dims(scale))?;
         let scale = reshape(flow, scale, &channels)?;
         Ok([multiply(flow, unscaled, scale)?, of_scale])
+    }
+}
+
+#[derive(Debug)]
+struct PooledConv(Conv);
+
+impl Op for PooledConv {
+    fn name(&self) -> &str {
+        "ConvMaxPool"
+    }
+
+    fn run(&self, io: &mut Io<'_, '_>) -> Result<()> {
+        self.0.compute(io, Addend::Nothing)
+    }
+
+    fn scratch_bytes(&self) -> usize {
+        self.0.scratch_bytes()
+    }
+
+    fn flops(&self) -> f64 {
+        self.0.flops()
     }
 }
 

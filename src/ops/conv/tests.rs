@@ -1,6 +1,7 @@
 use proptest::prelude::*;
 
-use super::plan::{Pass, plan};
+use super::plan::{Pass, Plan, plan};
+use super::pooled::Pooled;
 use super::shape::{Epilogue, Shape};
 use crate::ops::dense::tasks::Machine;
 use crate::ops::dense::testing::{
@@ -182,6 +183,40 @@ fn winograd_matches_plain_loops() {
         assert!(super::winograd::plan(Machine::new(1), shape, Pass::Input).is_some());
         check(shape);
     }
+}
+
+#[test]
+fn pooling_by_bands_matches_pooling_afterwards() {
+    let shape = dense(2, 2, 23, centred([131, 133], 1, 1));
+    let [x, weights] = [0, 1].map(|i| noise(lengths(&shape)[i], i as u64));
+    let mut whole = vec![0.0; lengths(&shape)[2]];
+    for_each_term(&shape, |_, at| {
+        whole[at[2]] += f64::from(x[at[0]] * weights[at[1]])
+    });
+    let pool = centred(shape.window.output, 3, 2);
+    let mut expected = vec![f64::NEG_INFINITY; 2 * 23 * pool.output_len()];
+    let meetings = meetings(&pool);
+    for (plane, pooled) in whole
+        .chunks(pool.input_len())
+        .zip(expected.chunks_mut(pool.output_len()))
+    {
+        for &[output, _, input] in &meetings {
+            pooled[output] = pooled[output].max(plane[input]);
+        }
+    }
+    check_everywhere(&expected, |machine| {
+        let (plan, mut y) = (
+            Pooled::new(machine, shape, pool).unwrap(),
+            poison(expected.len()),
+        );
+        plan.run(
+            [&x, &weights],
+            Epilogue::default(),
+            &mut y,
+            &mut poison(plan.scratch_len()),
+        );
+        y
+    });
 }
 
 #[test]

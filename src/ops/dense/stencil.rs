@@ -62,7 +62,7 @@ impl Stencil {
     }
 
     /// Staged rows under `rows` rows of outputs.
-    fn height(&self, rows: usize) -> usize {
+    pub(crate) fn height(&self, rows: usize) -> usize {
         (rows - 1) * self.window.stride[0] + self.window.reach(0) + 1
     }
 
@@ -124,6 +124,18 @@ impl Stage<'_> {
     /// Copies in what the output rows `rows`, one of [`Stencil::bands`], see of `plane`.
     #[inline(always)]
     pub(crate) fn load<S: Simd>(&mut self, simd: S, plane: &[f32], rows: Range<usize>) {
+        self.load_part(simd, plane, 0, rows);
+    }
+
+    /// As [`Self::load`], for no more rows than a band has, from a plane's row `first` onwards.
+    #[inline(always)]
+    pub(crate) fn load_part<S: Simd>(
+        &mut self,
+        simd: S,
+        part: &[f32],
+        first: usize,
+        rows: Range<usize>,
+    ) {
         let Stencil {
             window,
             spread,
@@ -153,7 +165,7 @@ impl Stage<'_> {
                 }
                 continue;
             }
-            let row = &plane[y * width..][..width];
+            let row = &part[(y - first) * width..][..width];
             let (from, whole) = (row.as_ptr(), width - tail);
             // SAFETY: reads are of whole vectors before `whole`, and masked to the tail after it.
             // The pitch has room for the padding and then the row in whole vectors.

@@ -6,6 +6,7 @@ use smallvec::smallvec;
 use super::planes::Planes;
 use crate::graph::TensorType;
 use crate::ops::dense::simd::{Simd, dispatch};
+use crate::ops::dense::window::Window;
 use crate::ops::{Backward, Flow, Gradients, Io, Op, Result, Site, Values, unsupported};
 use crate::tensor::ElementType;
 
@@ -24,9 +25,13 @@ pub(super) fn lower(flow: &mut Flow, site: &Site<'_>) -> Result<Values> {
 }
 
 #[derive(Debug)]
-pub(super) struct MaxPool(pub Planes);
+pub(crate) struct MaxPool(pub(super) Planes);
 
 impl MaxPool {
+    pub(crate) fn window(&self) -> Window {
+        *self.0.window()
+    }
+
     /// NaN wins, and otherwise the first of equal taps. `winners` may be empty.
     pub(super) fn pool(&self, x: &[f32], y: &mut [f32], winners: &mut [u8], scratch: &mut [f32]) {
         let (isa, shares) = (self.0.isa, self.0.shares(x, y, scratch));

@@ -8,6 +8,7 @@ mod tests;
 
 use super::dense::attributes::AUTO_PAD;
 use super::{Accepts, Definition};
+pub(crate) use max::MaxPool;
 
 pub(super) const DEFINITIONS: &[Definition] = &[
     Definition {

@@ -14,6 +14,9 @@ use crate::ops::dense::tile::{Finish, multiply};
 
 /// Input channels whose filters are transformed at once.
 const DEPTH: usize = 64;
+/// The tiles and depth of a block for a single image, where larger blocks, though somewhat faster,
+/// would take more memory than the image's planes do.
+const FRUGAL: [usize; 2] = [16, 32];
 /// Vectors of output channels whose filters are transformed at once: the width of a product tile.
 const STRIPS: usize = 3;
 
@@ -23,6 +26,7 @@ pub(super) struct Convolve {
     shape: Shape,
     /// Whether the weights are stored input channel first, with their taps reversed.
     turned: bool,
+    depth: usize,
     /// How the inputs' points and the sums are laid out.
     inputs: Spacing,
     sums: Spacing,
@@ -39,7 +43,12 @@ impl Convolve {
         let tiles = |grid: &Grid| {
             grid.matrices.longest() * tile_rows(grid) * window.output[1].div_ceil(SIDE)
         };
-        let [image_parts, band_parts] = fewest_parts(&shape, MAX_TILES.min(BLOCK / shape.inputs));
+        let [most_tiles, depth] = if shape.batch == 1 {
+            FRUGAL
+        } else {
+            [MAX_TILES, DEPTH]
+        };
+        let [image_parts, band_parts] = fewest_parts(&shape, most_tiles.min(BLOCK / shape.inputs));
         let cut = |more: usize, channel_parts: usize| {
             let more_images = more.min(shape.batch - image_parts);
             Grid {
@@ -61,16 +70,17 @@ impl Convolve {
             .flat_map(|more| (1..=machine.threads).map(move |parts| cut(more, parts)));
         let grid = cuts.min_by_key(time).unwrap_or(cut(0, 1));
 
+        let widest = |rows: Range<usize>| {
+            Cut::up_to(rows.len(), isa.lanes(), STRIPS * isa.lanes()).longest()
+        };
+        let width = grid.rows.ranges().map(widest).fold(0, usize::max);
         let spacing = |tile: usize| Spacing {
             tile,
             point: point_pitch(tiles(&grid) * tile),
         };
-        let (inputs, sums) = (
-            spacing(point_pitch(shape.inputs)),
-            spacing(STRIPS * isa.lanes()),
-        );
-        let filter_pitch = point_pitch(Panels::len(isa, DEPTH, sums.tile));
-        let staging = staging_len(&window, tile_rows(&grid)).max(9 * DEPTH * MAX_LANES);
+        let (inputs, sums) = (spacing(point_pitch(shape.inputs)), spacing(width));
+        let filter_pitch = point_pitch(Panels::len(isa, depth, sums.tile));
+        let staging = staging_len(&window, tile_rows(&grid)).max(9 * depth * MAX_LANES);
         let crew = Crew::new(
             machine,
             grid.cells(),
@@ -80,6 +90,7 @@ impl Convolve {
             isa,
             shape,
             turned,
+            depth,
             inputs,
             sums,
             filter_pitch,
@@ -173,7 +184,7 @@ impl Plan for Convolve {
                 let channels = place.rows.start + rows.start..place.rows.start + rows.end;
                 // Spare lanes are computed too, so that they hold no stray denormals.
                 let columns = channels.len().next_multiple_of(lanes);
-                for pass in steps(0..inputs, even_step(inputs, DEPTH)) {
+                for pass in steps(0..inputs, even_step(inputs, self.depth)) {
                     let part = [pass.clone(), channels.clone()];
                     dispatch!(isa, simd => self.read_filters(simd, weights, part, filters, staging));
                     let finish = Finish::default().pass(pass.start == 0, false);
