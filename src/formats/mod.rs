@@ -30,6 +30,7 @@ pub mod safetensors;
 mod seekable;
 mod snapshot;
 pub(crate) mod text;
+pub mod tflite;
 
 pub use atomic::write_atomically;
 pub use error::{FormatError, FormatErrorKind, Place};

@@ -3,8 +3,8 @@
 use crate::output::Facts;
 use crate::{Failure, values};
 use std::path::Path;
-use tenpool::formats::{Format, NamedProblem, ReadOptions};
-use tenpool::planners::{Memory, Plan};
+use tenpool::formats::{Format, NamedProblem, ReadOptions, tflite, write_atomically};
+use tenpool::planners::{Memory, Plan, VerifiedPlan};
 
 /// The memories, for every command that reads a problem.
 #[derive(clap::Args)]
@@ -23,6 +23,9 @@ pub struct InputArgs {
     /// The device to read from a PyTorch snapshot [default: the first that allocates]
     #[arg(long, value_name = "N")]
     device: Option<usize>,
+    /// Let element-wise operators of a .tflite model overwrite their dead inputs
+    #[arg(long)]
+    in_place: bool,
     #[command(flatten)]
     memories: MemoryArgs,
     #[cfg(feature = "exec")]
@@ -37,7 +40,19 @@ impl MemoryArgs {
         options
     }
 
+    /// The bytes of a TFLite model, whose host has one arena.
+    fn read_tflite(&self, path: &Path) -> Result<Vec<u8>, Failure> {
+        if !self.memories.is_empty() {
+            return Err(Failure::usage("--memory is not for .tflite inputs"));
+        }
+        read(path)
+    }
+
     pub fn read_plan(&self, path: &Path) -> Result<(NamedProblem, Plan), Failure> {
+        if has_extension(path, "tflite") {
+            return tflite::read_plan(&self.read_tflite(path)?)
+                .map_err(|error| Failure::in_file(path, error));
+        }
         input_format(path)?
             .read_plan(&read(path)?, &self.options())
             .map_err(|error| Failure::in_file(path, error))
@@ -79,7 +94,40 @@ impl InputArgs {
         Ok(self.model.budget.budget)
     }
 
+    /// Copies the TFLite model at `path` to `out`, with `plan` in it.
+    pub fn write_tflite(
+        &self,
+        path: &Path,
+        out: &Path,
+        plan: &VerifiedPlan,
+    ) -> Result<(), Failure> {
+        self.with_tflite(path, |model| {
+            write_atomically(out, |file| model.write_planned(file, plan))
+                .map_err(|error| Failure::in_file(out, error))
+        })
+    }
+
+    fn with_tflite<T>(
+        &self,
+        path: &Path,
+        work: impl FnOnce(&tflite::Model<'_>) -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
+        let mut options = tflite::ModelOptions::default();
+        options.in_place = self.in_place;
+        let bytes = self.memories.read_tflite(path)?;
+        work(
+            &tflite::Model::read(&bytes, &options)
+                .map_err(|error| Failure::in_file(path, error))?,
+        )
+    }
+
     fn read_problem(&self, path: &Path) -> Result<NamedProblem, Failure> {
+        if has_extension(path, "tflite") {
+            return self.with_tflite(path, |model| Ok(model.problem().clone()));
+        }
+        if self.in_place {
+            return Err(Failure::usage("--in-place is for .tflite inputs"));
+        }
         let mut options = self.memories.options();
         (options.unpin, options.device) = (self.unpin, self.device);
         input_format(path)?

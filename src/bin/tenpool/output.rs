@@ -113,7 +113,7 @@ pub fn plan_format(path: &Path) -> Result<Format, Failure> {
         .filter(|&format| format != Format::Snapshot)
         .ok_or_else(|| {
             Failure::usage(format_args!(
-                "{}: a plan is written as .csv or .json",
+                "{}: a plan is written as .csv or .json, or from a .tflite model as .tflite",
                 path.display()
             ))
         })

@@ -1,6 +1,6 @@
 //! `tenpool plan`.
 
-use crate::input::InputArgs;
+use crate::input::{InputArgs, has_extension};
 use crate::output::{self, Console, Facts, ReportArgs};
 use crate::planning::{self, SearchArgs};
 use crate::{Failure, values};
@@ -15,7 +15,7 @@ use tenpool::report::{Report, Seconds};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The problem: .csv, .json, an .onnx model or a PyTorch memory snapshot (.pickle)
+    /// The problem: .csv, .json, an .onnx or .tflite model, or a PyTorch memory snapshot (.pickle)
     #[arg(value_name = "INPUT", required_unless_present = "input")]
     path: Option<PathBuf>,
     /// The same as INPUT, as MiniMalloc spells it
@@ -47,8 +47,10 @@ pub fn run(args: &mut Args, console: &Console) -> Result<(), Failure> {
         .as_ref()
         .or(args.input.as_ref())
         .expect("clap requires one of them");
+    let into_model = |out: &Path| has_extension(path, "tflite") && has_extension(out, "tflite");
     args.output
         .as_deref()
+        .filter(|out| !into_model(out))
         .map(output::plan_format)
         .transpose()?;
     #[cfg(feature = "exec")]
@@ -57,8 +59,10 @@ pub fn run(args: &mut Args, console: &Console) -> Result<(), Failure> {
     }
     let (named, facts) = args.reading.read(path, args.search.threads)?;
     let (plan, seconds) = args.solve(path, &named, console)?;
-    if let Some(out) = &args.output {
-        output::write_plan(out, &named, &plan)?;
+    match &args.output {
+        Some(out) if into_model(out) => args.reading.write_tflite(path, out, &plan)?,
+        Some(out) => output::write_plan(out, &named, &plan)?,
+        None => {}
     }
     args.show(path, &named, &plan, seconds, facts, console)
 }

@@ -15,7 +15,7 @@ const MAX_FAULTS: usize = 100_000;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The plan: .csv with an offset column, or .json
+    /// The plan: .csv with an offset column, .json, or a .tflite model that holds one
     plan: PathBuf,
     /// The most bytes the arena may have
     #[arg(long, value_name = "BYTES", value_parser = values::bytes)]
