@@ -76,15 +76,15 @@ def run_tenpool(binary: Path, buffers: list[Buffer]) -> Run:
 
 def run_supermalloc(buffers: list[Buffer]) -> Run:
     from omnimalloc import Allocation
-    from omnimalloc.allocators import BaseAllocator
+    from omnimalloc.allocators import SupermallocAllocator
 
-    allocator = BaseAllocator.get("supermalloc")(timeout=PEER_SECONDS, num_threads=PEER_THREADS)
+    allocator = SupermallocAllocator(timeout=PEER_SECONDS, num_threads=PEER_THREADS)
     problem = tuple(
         Allocation(id=i, size=b.size, start=b.lower, end=b.upper) for i, b in enumerate(buffers)
     )
     before = time.process_time()
     placed = allocator.allocate(problem)
-    return Run(time.process_time() - before, max(b.offset + b.size for b in placed))
+    return Run(time.process_time() - before, max((b.offset or 0) + b.size for b in placed))
 
 
 def main() -> int:
