@@ -3,4 +3,5 @@
 
 mod behaviour;
 mod case;
+mod fusion;
 mod gradients;
