@@ -96,9 +96,9 @@ impl<const N: usize> Simd for Portable<N> {
 
     #[inline]
     unsafe fn read_masked(self, from: *const f32, mask: [bool; N]) -> [f32; N] {
-        // SAFETY: the caller vouches for the lanes of the mask.
         from_fn(|i| {
             if mask[i] {
+                // SAFETY: the caller vouches for the lanes of the mask.
                 unsafe { *from.wrapping_add(i) }
             } else {
                 0.0

@@ -269,11 +269,11 @@ impl Job<'_> {
             let (output, stride) = self.output;
             unroll!(i in 0..S::ROWS => {
                 let to = output.add(rows[i] * stride + column);
-                for j in 0..WIDTH {
+                for (j, &sum) in sums[i].iter().enumerate() {
                     if j < last || last_lanes >= S::LANES {
-                        simd.write(to.add(j * S::LANES), sums[i][j]);
+                        simd.write(to.add(j * S::LANES), sum);
                     } else {
-                        simd.write_first(to.add(j * S::LANES), last_lanes, sums[i][j]);
+                        simd.write_first(to.add(j * S::LANES), last_lanes, sum);
                     }
                 }
             });
