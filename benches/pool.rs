@@ -60,16 +60,16 @@ impl Planner for Replay {
 fn million(criterion: &mut Criterion) {
     let workload = Workload::new(1_000_000);
     let window = 0..=workload.end();
-    let options = Options::default().with_effort(Effort::Fast).with_threads(1);
+    let options = Options::default().with_effort(Effort::Fast);
     let (problem, _) = workload.register().problem(window.clone(), 0).unwrap();
     let replay = Replay(Auto.plan(&problem, &options).unwrap());
 
     let mut group = criterion.benchmark_group("million");
     group.sample_size(10).sampling_mode(SamplingMode::Flat);
-    group.bench_function("planner alone", |b| {
-        b.iter(|| Auto.plan(&problem, &options))
-    });
-    group.bench_function("register", |b| b.iter(|| workload.register()));
+    for (name, threads) in [("planner, one thread", 1), ("planner, all cores", 0)] {
+        let options = options.clone().with_threads(threads);
+        group.bench_function(name, |b| b.iter(|| Auto.plan(&problem, &options)));
+    }
     group.bench_function("register and finalize, less the planner", |b| {
         b.iter(|| {
             let mut pool = workload.register();
