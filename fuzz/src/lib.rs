@@ -2,4 +2,6 @@
 
 pub mod files;
 pub mod generate;
+#[cfg(feature = "exec")]
+pub mod models;
 pub mod planning;
