@@ -56,9 +56,18 @@ DEEP_RATE_FACTOR = 0.001  # deep models diverge at the small models' learning ra
 
 def lenet() -> nn.Module:
     return nn.Sequential(
-        nn.Conv2d(1, 6, 5, padding=2), nn.ReLU(), nn.MaxPool2d(2),
-        nn.Conv2d(6, 16, 5), nn.ReLU(), nn.MaxPool2d(2), nn.Flatten(),
-        nn.Linear(400, 120), nn.ReLU(), nn.Linear(120, 84), nn.ReLU(), nn.Linear(84, CLASSES),
+        nn.Conv2d(1, 6, 5, padding=2),
+        nn.ReLU(),
+        nn.MaxPool2d(2),
+        nn.Conv2d(6, 16, 5),
+        nn.ReLU(),
+        nn.MaxPool2d(2),
+        nn.Flatten(),
+        nn.Linear(400, 120),
+        nn.ReLU(),
+        nn.Linear(120, 84),
+        nn.ReLU(),
+        nn.Linear(84, CLASSES),
     )
 
 
@@ -109,11 +118,19 @@ class Transformer(nn.Module):
         self.embed = nn.Embedding(VOCABULARY, width)
         self.position = nn.Parameter(torch.randn(TOKENS, width) * 0.1)
         self.blocks = nn.ModuleList(
-            nn.ModuleList([
-                nn.LayerNorm(width), nn.Linear(width, 3 * width), nn.Linear(width, width),
-                nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 4 * width), nn.GELU(),
-                              nn.Linear(4 * width, width)),
-            ])
+            nn.ModuleList(
+                [
+                    nn.LayerNorm(width),
+                    nn.Linear(width, 3 * width),
+                    nn.Linear(width, width),
+                    nn.Sequential(
+                        nn.LayerNorm(width),
+                        nn.Linear(width, 4 * width),
+                        nn.GELU(),
+                        nn.Linear(4 * width, width),
+                    ),
+                ]
+            )
             for _ in range(2)
         )
         self.head = nn.Linear(width, CLASSES)
@@ -133,8 +150,14 @@ class Transformer(nn.Module):
 def statistics() -> nn.Module:
     """Batch normalisation after a convolution and after a dense layer, exported for training."""
     return nn.Sequential(
-        nn.Conv2d(3, 8, 3, padding=1, bias=False), nn.BatchNorm2d(8), nn.ReLU(), nn.MaxPool2d(2),
-        nn.Flatten(), nn.Linear(128, 16, bias=False), nn.BatchNorm1d(16, momentum=0.3), nn.Tanh(),
+        nn.Conv2d(3, 8, 3, padding=1, bias=False),
+        nn.BatchNorm2d(8),
+        nn.ReLU(),
+        nn.MaxPool2d(2),
+        nn.Flatten(),
+        nn.Linear(128, 16, bias=False),
+        nn.BatchNorm1d(16, momentum=0.3),
+        nn.Tanh(),
         nn.Linear(16, CLASSES),
     )
 
@@ -172,7 +195,7 @@ def curve(model: nn.Module, x: Tensor, labels: Tensor, recipe: Recipe, factor: f
     rate = recipe.rate * factor
     optimizer = recipe.optimizer(model.parameters(), lr=rate)
     seen = []
-    for inputs, wanted in zip(x.split(BATCH), labels.split(BATCH)):
+    for inputs, wanted in zip(x.split(BATCH), labels.split(BATCH), strict=True):
         optimizer.zero_grad()
         if recipe.squared_error:
             loss = F.mse_loss(model(inputs), F.one_hot(wanted, CLASSES).float())
@@ -188,8 +211,13 @@ def curve(model: nn.Module, x: Tensor, labels: Tensor, recipe: Recipe, factor: f
 
 def write_frozen(model: nn.Module, x: Tensor, stem: Path) -> None:
     program = torch.onnx.export(
-        model, (x,), input_names=["x"], output_names=["y"], dynamic_shapes=({0: "batch"},),
-        optimize=False, verbose=False,
+        model,
+        (x,),
+        input_names=["x"],
+        output_names=["y"],
+        dynamic_shapes=({0: "batch"},),
+        optimize=False,
+        verbose=False,
     )
     for node in program.model.graph:
         node.metadata_props.clear()
@@ -204,9 +232,15 @@ def write_training(model: nn.Module, x: Tensor, stem: Path) -> None:
     Its tracing moves the running statistics once, in `model` and in the file alike.
     """
     torch.onnx.export(
-        model, (x,), f"{stem}.onnx", input_names=["x"], output_names=["y"],
-        dynamic_axes={"x": {0: "batch"}, "y": {0: "batch"}}, dynamo=False,
-        training=torch.onnx.TrainingMode.TRAINING, do_constant_folding=False,
+        model,
+        (x,),
+        f"{stem}.onnx",
+        input_names=["x"],
+        output_names=["y"],
+        dynamic_axes={"x": {0: "batch"}, "y": {0: "batch"}},
+        dynamo=False,
+        training=torch.onnx.TrainingMode.TRAINING,
+        do_constant_folding=False,
     )
 
 
