@@ -7,6 +7,8 @@
 pub(crate) mod attributes;
 pub(crate) mod block;
 pub(crate) mod extras;
+#[cfg(target_arch = "aarch64")]
+mod neon;
 pub(crate) mod panels;
 pub(crate) mod patches;
 mod portable;

@@ -9,12 +9,8 @@ pub(crate) struct Portable<const N: usize>;
 
 impl<const N: usize> Simd for Portable<N> {
     const LANES: usize = N;
-    // NEON and AVX-512 have 32 registers, SSE2 has 16.
-    const ROWS: usize = if cfg!(target_arch = "aarch64") || N == 16 {
-        8
-    } else {
-        4
-    };
+    // AVX-512 has 32 registers, and SSE2 has 16.
+    const ROWS: usize = if N == 16 { 8 } else { 4 };
     type Vector = [f32; N];
     type Mask = [bool; N];
 
@@ -45,12 +41,8 @@ impl<const N: usize> Simd for Portable<N> {
 
     #[inline]
     fn mul_add(self, a: [f32; N], b: [f32; N], c: [f32; N]) -> [f32; N] {
-        // Elsewhere a fused multiply-add may be a library call.
-        if cfg!(target_arch = "aarch64") {
-            from_fn(|i| a[i].mul_add(b[i], c[i]))
-        } else {
-            from_fn(|i| a[i] * b[i] + c[i])
-        }
+        // A fused multiply-add may be a library call.
+        from_fn(|i| a[i] * b[i] + c[i])
     }
 
     #[inline]

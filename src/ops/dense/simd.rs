@@ -1,5 +1,7 @@
 //! The vector operations that kernels are written in, and the choice of instruction set.
 
+#[cfg(target_arch = "aarch64")]
+use super::neon::Neon;
 use super::portable::Portable;
 #[cfg(target_arch = "x86_64")]
 use super::x86::{Avx2, Avx512};
@@ -125,8 +127,10 @@ pub(crate) trait Simd: Copy {
 /// An instruction set chosen at run time.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Isa {
-    /// Four lanes, which the compiler maps to NEON, SSE2 or scalars.
+    /// Four lanes, which the compiler maps to whatever the target has.
     Baseline(Portable<4>),
+    #[cfg(target_arch = "aarch64")]
+    Neon(Neon),
     #[cfg(target_arch = "x86_64")]
     Avx2(Avx2),
     #[cfg(target_arch = "x86_64")]
@@ -159,6 +163,12 @@ macro_rules! dispatch {
                 #[inline(always)]
                 || $body,
             ),
+            #[cfg(target_arch = "aarch64")]
+            Isa::Neon($simd) => Simd::enter(
+                $simd,
+                #[inline(always)]
+                || $body,
+            ),
             #[cfg(test)]
             Isa::Wide($simd) => Simd::enter(
                 $simd,
@@ -181,6 +191,27 @@ macro_rules! unroll {
 }
 pub(crate) use unroll;
 
+/// Defines methods whose bodies are intrinsics.
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+macro_rules! intrinsics {
+    ($(fn $name:ident($($argument:ident: $kind:ty),*) -> $result:ty $body:block)*) => {$(
+        #[inline(always)]
+        fn $name(self, $($argument: $kind),*) -> $result {
+            // SAFETY: `self` proves that the instructions exist, and these touch only constants.
+            unsafe { $body }
+        }
+    )*};
+    ($(unsafe fn $name:ident($($argument:ident: $kind:ty),*) $(-> $result:ty)? $body:block)*) => {$(
+        #[inline(always)]
+        unsafe fn $name(self, $($argument: $kind),*) $(-> $result)? {
+            // SAFETY: `self` proves that the instructions exist; the caller vouches for the memory.
+            unsafe { $body }
+        }
+    )*};
+}
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+pub(super) use intrinsics;
+
 impl Isa {
     /// Every instruction set that this processor has, the fastest first.
     pub(crate) fn available() -> impl Iterator<Item = Self> {
@@ -189,6 +220,8 @@ impl Isa {
             Avx512::detect().map(Self::Avx512),
             #[cfg(target_arch = "x86_64")]
             Avx2::detect().map(Self::Avx2),
+            #[cfg(target_arch = "aarch64")]
+            Some(Self::Neon(Neon)),
             Some(Self::Baseline(Portable)),
             #[cfg(test)]
             Some(Self::Wide(Portable)),

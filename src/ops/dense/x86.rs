@@ -2,25 +2,7 @@
 
 use std::arch::x86_64::*;
 
-use super::simd::{MAX_LANES, Simd};
-
-/// Defines methods whose bodies are intrinsics.
-macro_rules! intrinsics {
-    ($(fn $name:ident($($argument:ident: $kind:ty),*) -> $result:ty $body:block)*) => {$(
-        #[inline(always)]
-        fn $name(self, $($argument: $kind),*) -> $result {
-            // SAFETY: `self` proves that the instructions exist, and they touch no memory.
-            unsafe { $body }
-        }
-    )*};
-    ($(unsafe fn $name:ident($($argument:ident: $kind:ty),*) $(-> $result:ty)? $body:block)*) => {$(
-        #[inline(always)]
-        unsafe fn $name(self, $($argument: $kind),*) $(-> $result)? {
-            // SAFETY: `self` proves that the instructions exist; the caller vouches for the memory.
-            unsafe { $body }
-        }
-    )*};
-}
+use super::simd::{MAX_LANES, Simd, intrinsics};
 
 /// Defines what differs only by the processor features named.
 macro_rules! features {
