@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use super::CompileError;
 use super::draft::Draft;
 use super::origin::Origin;
-use crate::ops::{self, Backward, Flow, Source, Step, Value, apply, branch, invalid};
+use crate::ops::{self, Backward, Flow, Step, Value, apply, branch, invalid};
 use crate::tensor::ElementType;
 
 /// Gives each of `weights` its gradient, if the loss depends on it. `seeds` pairs outputs with
@@ -58,9 +58,6 @@ struct Tape<'a> {
     /// The guard under which the value exists.
     guards: Vec<Option<Value>>,
     batched: &'a [bool],
-    /// Over backward values too: whether one already covers the whole batch.
-    totalled: Vec<bool>,
-    steps_seen: usize,
 }
 
 impl<'a> Tape<'a> {
@@ -82,8 +79,6 @@ impl<'a> Tape<'a> {
             wanted,
             guards,
             batched,
-            totalled: Vec::new(),
-            steps_seen: 0,
         }
     }
 
@@ -132,7 +127,7 @@ impl<'a> Tape<'a> {
         if let Some(guard) = guard.filter(|_| guard != flow.guard) {
             term = branch::zero_unless(flow, guard, term)?;
         }
-        if flow.split && !self.batched[index] && !self.is_totalled(flow, term) {
+        if !self.batched[index] {
             term = flow.batch_total(term);
         }
         self.gradients[index] = Some(match self.gradients[index] {
@@ -140,25 +135,5 @@ impl<'a> Tape<'a> {
             Some(sum) => apply(flow, "Add", &[sum, term], &[])?,
         });
         Ok(())
-    }
-
-    fn is_totalled(&mut self, flow: &Flow, value: Value) -> bool {
-        self.totalled.resize(flow.value_count(), false);
-        let check = |totalled: &[bool], value: Value| {
-            totalled[value.index()] || matches!(flow.source(value), Source::Accumulator)
-        };
-        for step in &flow.steps[self.steps_seen..] {
-            if step
-                .inputs
-                .iter()
-                .any(|&input| check(&self.totalled, input))
-            {
-                for output in &step.outputs {
-                    self.totalled[output.index()] = true;
-                }
-            }
-        }
-        self.steps_seen = flow.steps.len();
-        check(&self.totalled, value)
     }
 }

@@ -9,11 +9,12 @@ impl Flow {
     /// it sooner, so that its remaining steps, which must read no value with a batch axis, run
     /// once and not once per part.
     pub(crate) fn batch_total(&mut self, partial: Value) -> Value {
-        if !self.split {
+        if !self.split || self.totals.contains(&partial) {
             return partial;
         }
         let total = self.new_value(self.ty(partial).clone(), Source::Accumulator);
         self.add_update(Accumulate, &[partial], &[total]);
+        self.totals.insert(total);
         total
     }
 }

@@ -1,5 +1,6 @@
 //! A model specialised to its input shapes: typed values, and steps in a valid order.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
@@ -63,6 +64,8 @@ pub(crate) struct Flow {
     pub(crate) training: bool,
     /// Whether the batch is split, and gradients are summed over its parts.
     pub(crate) split: bool,
+    /// The values of a split batch that already cover all of it.
+    pub(super) totals: HashSet<Value>,
     /// The origin and guard of the steps added next.
     pub(crate) origin: usize,
     pub(crate) guard: Option<Value>,
@@ -156,6 +159,9 @@ impl Flow {
     }
 
     fn push(&mut self, op: impl Op, inputs: &[Value], outputs: Values, updates: Values) {
+        if inputs.iter().any(|input| self.totals.contains(input)) {
+            self.totals.extend(&outputs);
+        }
         self.steps.push(Step {
             op: Arc::new(op),
             inputs: inputs.into(),

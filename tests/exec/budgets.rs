@@ -1,5 +1,6 @@
 use tenpool::exec::{Allow, CompileError, CompiledModel, Error, Optimizer, Options};
 use tenpool::graph::{Constant, GraphBuilder, Model, Node};
+use tenpool::tensor::ElementType::F32;
 
 use crate::support::*;
 
@@ -214,6 +215,38 @@ fn a_weight_that_is_expanded_along_the_batch_still_splits() {
     let free = compile(&model, &options);
     for compiled in [&free, &tight] {
         train(compiled, &noise(8 * 64, 2), &noise(8 * 128, 3), 2);
+    }
+    assert_close(&weights(&tight), &weights(&free));
+}
+
+#[test]
+fn a_layer_on_an_input_without_the_batch_is_summed_once() {
+    let norm = ["conv", "gain", "shift", "mean", "variance"];
+    let graph = norm[1..].iter().fold(rows(64), |graph, &name| {
+        graph.weight(name, vector(&[0.5; 4]))
+    });
+    let graph = graph
+        .input("scene", F32, [1, 2, 4, 4])
+        .weight("filters", weight(&[4, 2, 1, 1], 1))
+        .node(node("Conv", &["scene", "filters"], "conv"))
+        .node(node("BatchNormalization", &norm, "normal"))
+        .node(node("Flatten", &["normal"], "flat"))
+        .node(node("Mul", &["x", "flat"], "h"))
+        .node(node("Tanh", &["h"], "y"));
+    let (model, options) = (finish(graph.output("y")), training(64, Optimizer::sgd(1.0)));
+    let allow = only(|allow| &mut allow.microbatch);
+    let tight = compile(
+        &model,
+        &budgeted(&options, smallest(&model, &options, allow).0, allow),
+    );
+    assert!(tight.memory().batch_parts > 1);
+    let free = compile(&model, &options);
+    for compiled in [&free, &tight] {
+        let mut execution = compiled.execution();
+        execution.bind_input(0, noise(64 * 64, 1)).unwrap();
+        execution.bind_input(1, noise(32, 2)).unwrap();
+        execution.bind_labels(0, noise(64 * 64, 3)).unwrap();
+        (0..3).for_each(|_| execution.train_step().unwrap());
     }
     assert_close(&weights(&tight), &weights(&free));
 }

@@ -54,11 +54,11 @@ fn only_negligible_steps_are_repeated_unasked() {
     assert_eq!(repeated(&sketch.schedule(|_| ())), [1]);
     assert_eq!(
         repeated(&sketch.schedule(|options| options.negligible_share = 0.0)),
-        []
+        [0usize; 0]
     );
     assert_eq!(
         repeated(&sketch.schedule(|options| options.budget = Some(1200))),
-        []
+        [0usize; 0]
     );
 }
 

@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
-use proptest::prelude::*;
 use tenpool::pool::{ErrorKind, Eviction, Swap};
 
 use super::calls::{Call, Transfer};
-use super::{Run, check};
+use super::run::Run;
 use crate::swap::store::Flash;
 
 impl Run {
@@ -47,31 +46,27 @@ impl Run {
             _ => {}
         }
     }
-}
 
-#[test]
-fn random_calls_agree_with_the_oracle_when_swapping() {
-    let eviction = prop_oneof![
-        1 => Just(Eviction::Never),
-        3 => (0..4u32).prop_map(Eviction::WhenIdle),
-        1 => prop::collection::vec(0..12u32, 0..8).prop_map(Eviction::After),
-    ];
-    let setting = (0..4u32, 0..3u32, prop::collection::vec(eviction, 1..5));
-    check(setting, |run, (ahead, behind, evictions), calls| {
+    /// Makes `calls` on a pool that swaps, giving new tensors the `evictions` in turn.
+    pub fn play_swapping(
+        &mut self,
+        (ahead, behind, evictions): (u32, u32, Vec<Eviction>),
+        calls: &[Call],
+    ) {
         let flash = Arc::new(Flash::default());
         let swap = Swap::new()
             .look_ahead(ahead)
             .write_behind(behind)
             .store(flash.clone());
-        run.pool.set_swap(Some(swap)).unwrap();
+        self.pool.set_swap(Some(swap)).unwrap();
         let store = flash.clone();
-        run.swaps = true;
-        run.repair = Box::new(move || {
+        self.swaps = true;
+        self.repair = Box::new(move || {
             let mut state = store.state();
             (state.full, state.unreadable) = (false, false);
         });
         for call in calls {
-            let known = run.ids.len();
+            let known = self.ids.len();
             match *call {
                 Call::Transfer(Transfer::BreakStore { reads: true }, _) => {
                     flash.state().unreadable = true
@@ -79,13 +74,13 @@ fn random_calls_agree_with_the_oracle_when_swapping() {
                 Call::Transfer(Transfer::BreakStore { reads: false }, _) => {
                     flash.state().full = true
                 }
-                _ => run.step(call),
+                _ => self.step(call),
             }
-            if let Some(&new) = run.ids.get(known) {
-                let managed = run.pool.info(new).unwrap().lifespan().is_managed();
+            if let Some(&new) = self.ids.get(known) {
+                let managed = self.pool.info(new).unwrap().lifespan().is_managed();
                 let eviction = evictions[known % evictions.len()].clone();
-                assert_eq!(run.pool.set_eviction(new, eviction).is_ok(), managed);
+                assert_eq!(self.pool.set_eviction(new, eviction).is_ok(), managed);
             }
         }
-    });
+    }
 }
