@@ -1,4 +1,14 @@
 //! Memory planning, a tensor pool and a small executor for ML runtimes.
+//!
+//! | Enter at | To | Feature |
+//! |---|---|---|
+//! | [`planners`] | give buffers with lifetimes their offsets | |
+//! | [`pool`] | request tensors and borrow them, with your own kernels | `swap` adds swapping |
+//! | `schedule` | lower the peak of your own graph of steps | `schedule` |
+//! | `graph`, `exec` | run and train models within a budget | `exec` |
+//! | `formats`, `report` | read and write problems, plans and models, and draw plans | `formats` |
+//!
+//! All features are on by default.
 
 pub use tenpool_planners as planners;
 
@@ -19,3 +29,7 @@ pub mod report;
 #[cfg(feature = "schedule")]
 pub mod schedule;
 pub mod tensor;
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;
