@@ -7,7 +7,10 @@ mod svg;
 mod terminal;
 mod units;
 
+// For the `tenpool` command alone; these are no part of the API.
+#[doc(hidden)]
 pub use crate::formats::text::printable;
+#[doc(hidden)]
 pub use units::{Bytes, Count, Percent, Seconds};
 
 use crate::formats::NamedProblem;
