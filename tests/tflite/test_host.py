@@ -10,12 +10,19 @@ from tflite_micro.python.tflite_micro import runtime
 
 SHARED = Path(__file__).parents[3] / "shared/tflite"
 REAL = ["vww_96_int8", "pretrainedResnet_quant", "kws_ref_model", "keyword_scrambled"]
-BUILT = ["chain", "branches", "loop", "accumulator", "upsampler"]
+BUILT = ["chain", "branches", "loop", "accumulator", "upsampler", "keyword_logits"]
 
 
 def load(name):
     if name in REAL:
         return (SHARED / f"{name}.tflite").read_bytes()
+    if name == "keyword_logits":
+        # Scrambled weights make the softmax constant, which would hide a wrong result.
+        model = models.unpack(load("keyword_scrambled"))
+        graph = model.subgraphs[0]
+        del graph.operators[-3:]
+        graph.outputs = graph.operators[-1].outputs
+        return models.pack(model)
     return models.pack(getattr(models, name)())
 
 
@@ -63,14 +70,13 @@ def test_the_host_follows_our_offsets(name, plan, host):
     assert head > (1 << 17) + max(offsets)
 
 
-@pytest.mark.parametrize("name", REAL + ["chain", "branches", "upsampler"])
+# The keyword model is absent: its SVDF kernels read all their input before they write.
+@pytest.mark.parametrize("name", REAL[:3] + ["chain", "branches", "upsampler"])
 def test_a_bad_plan_is_caught(name, plan, host, tenpool):
     offsets = models.plan_of(plan(load(name))[0])
     bad = models.with_plan(load(name), [min(offset, 0) for offset in offsets])
     tenpool("verify", bad, status=1)
-    # These two read all of an input before it is overwritten, or have a constant output.
-    if name not in ("keyword_scrambled", "upsampler"):
-        assert host(bad)[0] != host(load(name))[0]
+    assert host(bad)[0] != host(load(name))[0]
 
 
 def test_variables_stay_with_the_host(plan):

@@ -66,11 +66,12 @@ def check_reuse(program):
 
 
 def run(program, inputs):
-    """Returns the outputs of two runs, and the arena that the runtime allocates."""
+    """Returns the outputs of two runs, and the arena that the program asks the runtime for."""
     loaded = Runtime.get().load_program(program.buffer)
     method = loaded.load_method("forward")
     outputs = [method.execute([x * sign for x in inputs])[0].clone() for sign in (1, -1)]
-    return torch.stack(outputs), method.metadata.memory_planned_buffer_size(0)
+    (stored,) = program.executorch_program.execution_plan
+    return torch.stack(outputs), stored.non_const_buffer_sizes[1]
 
 
 @pytest.mark.parametrize("build", [mobilenet_v2, transformer, branches_and_state])
