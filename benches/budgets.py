@@ -1,6 +1,6 @@
-"""Training under memory budgets, beside PyTorch: step time, peak memory and the weights' change.
+"""Training under memory budgets: step time, peak memory and the weights' change.
 
-Usage: budgets.py TENPOOL MODELS RUN_PEER TORCH_PYTHON [--plot OUT.svg]
+Usage: budgets.py TENPOOL MODELS [--plot OUT.svg]
 MODELS holds NAME.onnx and NAME.data.safetensors, as the model exporter writes them, for resnet18
 and mobilenet_v2. Prints a Markdown table.
 """
@@ -20,8 +20,8 @@ MIB = 1 << 20
 BATCH, STEPS = 32, 3
 EVERYTHING = "recompute,swap,microbatch"
 BUDGETS = {
-    "resnet18": {EVERYTHING: [320, 224, 160, 128, 96], "recompute": [320, 256]},
-    "mobilenet_v2": {EVERYTHING: [448, 192, 96, 64], "recompute": [640, 448, 320]},
+    "resnet18": {EVERYTHING: [224, 160, 128, 96], "recompute": [256]},
+    "mobilenet_v2": {EVERYTHING: [384, 192, 96, 64], "recompute": [576, 448, 320]},
 }
 
 
@@ -87,7 +87,9 @@ def plot(results: dict[str, list[Run]], path: Path) -> None:
             chosen = [run for run in runs if run.allow == allow]
             budgets = [free.arena] + [run.budget for run in chosen]
             panel.plot(budgets, [run.seconds for run in [free, *chosen]], "o-", label=label)
-        panel.annotate("no budget", (free.arena, free.seconds), (-45, -16), textcoords="offset points")
+        panel.annotate(
+            "no budget", (free.arena, free.seconds), (-45, -16), textcoords="offset points"
+        )
         panel.set(title=name, xlabel="budget (MiB)", ylabel="seconds per step")
         panel.set(xlim=0, ylim=(0, 1.25 * max(run.seconds for run in [free, *runs])))
         panel.legend(loc="lower left")
@@ -96,11 +98,13 @@ def plot(results: dict[str, list[Run]], path: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    for name in ("tenpool", "models", "run_peer", "torch_python"):
-        parser.add_argument(name)
+    parser.add_argument("tenpool")
+    parser.add_argument("models")
     parser.add_argument("--plot", type=Path)
     arguments = parser.parse_args()
-    print("| Model | Budget (MiB) | Means | Tensors | Process | Step (s) | Ratio | Change differs |")
+    print(
+        "| Model | Budget (MiB) | Means | Tensors | Process | Step (s) | Ratio | Change differs |"
+    )
     print("|---|---|---|---|---|---|---|---|")
     results = {}
     for name, budgets in BUDGETS.items():
@@ -116,13 +120,6 @@ def main() -> None:
                 for budget, allow in [(None, ""), *cases]
             ]
         print_rows(name, results[name])
-        command = [arguments.torch_python, arguments.run_peer, "torch", name, str(BATCH), "2"]
-        peer, peak = measure(command)
-        print(
-            f"| {name} | PyTorch | batch not split | | {peak:.0f}, idle "
-            f"{peer['idle_rss'] / MIB:.0f} | {peer['seconds']:.2f} "
-            f"| {peer['seconds'] / results[name][0].seconds:.2f} | |"
-        )
     if arguments.plot:
         plot(results, arguments.plot)
 

@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 MIB = 1 << 20
-BUDGETS = {"resnet18": "160MiB", "mobilenet_v2": "96MiB"}
+CLASSIFIERS = ["resnet18", "mobilenet_v2"]
 # Run in a child, because a child's peak counts the memory of its parent.
 WRITE_INPUTS = """
 import numpy as np
@@ -94,14 +94,9 @@ def training(args: argparse.Namespace, name: str) -> list[Command]:
     return [train(args, name), [args.torch_python, args.peer, "torch", name, "32", args.threads]]
 
 
-def budget(args: argparse.Namespace, name: str) -> list[Command]:
-    return [[*train(args, name), "--budget", BUDGETS[name]], train(args, name)]
-
-
 JOBS = {
-    "inference": (inference, "ONNX Runtime", [*BUDGETS, "minilm"]),
-    "training": (training, "PyTorch", list(BUDGETS)),
-    "budget": (budget, "Unbudgeted", list(BUDGETS)),
+    "inference": (inference, "ONNX Runtime", [*CLASSIFIERS, "minilm"]),
+    "training": (training, "PyTorch", CLASSIFIERS),
 }
 
 
