@@ -82,3 +82,16 @@ fn a_damaged_model_is_refused_or_gets_a_valid_plan() {
     }
     assert!(refused > SAMPLE.len() && planned > SAMPLE.len());
 }
+
+#[test]
+fn a_model_whose_plan_lies_over_its_structure_is_not_rewritten() {
+    let bytes = include_bytes!("plan-over-structure.tflite");
+    let (model, mut out) = (read(bytes, false).unwrap(), Vec::new());
+    let plan = planners::plan(
+        model.problem().problem(),
+        &planners::FirstFit,
+        &Options::default(),
+    );
+    let refused = model.write_planned(&mut out, &plan.unwrap()).unwrap_err();
+    assert_eq!((refused.kind(), out.len()), (FormatErrorKind::Malformed, 0));
+}

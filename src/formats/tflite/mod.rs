@@ -24,7 +24,7 @@ mod storage;
 mod wire;
 
 use super::{FormatError, NamedProblem};
-use crate::planners::{Plan, VerifiedPlan};
+use crate::planners::{Plan, VerifiedPlan, verify};
 use graph::Graph;
 use schema::{PLAN_HEADER_WORDS, UNPLANNED};
 use std::{fmt, io::Write};
@@ -109,7 +109,20 @@ impl<'a> Model<'a> {
             .map(|buffer| buffer.map_or(UNPLANNED, |buffer| plan.offsets()[buffer] as i32));
         let words = header.into_iter().map(|word| word as i32).chain(offsets);
         let table = Vec::from_iter(words.flat_map(i32::to_le_bytes));
-        rewrite::write(out, self.bytes, &self.graph, &table)
+        let mut planned = Vec::new();
+        planned.try_reserve_exact(self.bytes.len())?;
+        rewrite::write(&mut planned, self.bytes, &self.graph, &table)?;
+        // In a damaged file, the bytes that were replaced may also be part of its structure.
+        let intact = read_plan(&planned).is_ok_and(|(named, stored)| {
+            verify(named.problem(), stored)
+                .is_ok_and(|read| read.arena_bytes() <= plan.arena_bytes())
+        });
+        if !intact {
+            return Err(FormatError::malformed(
+                "parts of the model overlap, so a plan would damage it",
+            ));
+        }
+        Ok(out.write_all(&planned)?)
     }
 }
 
@@ -121,7 +134,7 @@ impl fmt::Debug for Model<'_> {
     }
 }
 
-/// The plan that a model holds, whoever made it, for [`verify`](crate::planners::verify).
+/// The plan that a model holds, whoever made it, for [`verify`].
 ///
 /// It covers the tensors that have an offset, other than variables. Two that are at one offset and
 /// that [`ModelOptions::in_place`] could join are one buffer.
