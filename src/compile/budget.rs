@@ -42,7 +42,6 @@ impl Job<'_> {
         let Some(residency) = other.filter(|_| strained) else {
             return Ok((shared?, Residency::Shared));
         };
-        use CompileError::DoesNotFit;
         match (
             shared,
             Job {
@@ -56,17 +55,26 @@ impl Job<'_> {
             }
             (_, Ok(other)) => Ok((other, residency)),
             (Ok(shared), Err(_)) => Ok((shared, Residency::Shared)),
-            (
-                Err(first @ DoesNotFit { smallest, .. }),
-                Err(DoesNotFit {
-                    smallest: other, ..
-                }),
-            ) if smallest <= other => Err(first),
-            (_, Err(error)) => Err(error),
+            (Err(first), Err(second)) => Err(milder(first, second)),
         }
     }
 
+    /// Scratch grows with the threads, so fewer are tried before a budget is given up.
     pub(crate) fn compile(&self) -> Result<Program, CompileError> {
+        let refusal = match self.compile_on_all_threads() {
+            Err(refusal @ CompileError::DoesNotFit { .. }) if self.threads > 1 => refusal,
+            outcome => return outcome,
+        };
+        let fewer = Job {
+            threads: self.threads / 2,
+            ..*self
+        };
+        let mut program = fewer.compile().map_err(|other| milder(refusal, other))?;
+        program.seconds *= 2.0;
+        Ok(program)
+    }
+
+    fn compile_on_all_threads(&self) -> Result<Program, CompileError> {
         let whole = Candidate::new(self, 1)?;
         let plain = whole.program(&whole.schedule(None, 0)?, 0)?;
         let Some(budget) = self
@@ -122,6 +130,20 @@ impl Job<'_> {
             smallest,
             unsplit,
         })
+    }
+}
+
+/// Of two refusals, the one that names the smaller budget.
+fn milder(first: CompileError, second: CompileError) -> CompileError {
+    use CompileError::DoesNotFit;
+    match (&first, &second) {
+        (
+            DoesNotFit { smallest, .. },
+            DoesNotFit {
+                smallest: other, ..
+            },
+        ) if smallest <= other => first,
+        _ => second,
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::CompileError;
 use super::origin::{Origin, Origins};
-use crate::ops::{self, Flow, Value};
+use crate::ops::{self, Flow, Value, Values};
 
 pub(super) struct Draft {
     pub(super) flow: Flow,
@@ -11,6 +11,15 @@ pub(super) struct Draft {
     pub(super) weights: Vec<Option<Value>>,
     /// Names that the model gives to computed values.
     pub(super) names: Vec<(Value, String)>,
+    /// Every node but calls, as it was expanded.
+    pub(super) nodes: Vec<NodeUse>,
+}
+
+pub(super) struct NodeUse {
+    pub(super) origin: usize,
+    pub(super) inputs: Vec<Option<Value>>,
+    /// Empty for a branch.
+    pub(super) outputs: Values,
 }
 
 impl Draft {
@@ -27,6 +36,15 @@ impl Draft {
     pub(super) fn enter_origin(&mut self, origin: Origin) {
         self.flow.origin = self.origins.nodes.len();
         self.origins.nodes.push(origin);
+    }
+
+    /// Notes the operands of the current node.
+    pub(super) fn record(&mut self, inputs: &[Option<Value>], outputs: &[Value]) {
+        self.nodes.push(NodeUse {
+            origin: self.flow.origin,
+            inputs: inputs.into(),
+            outputs: outputs.into(),
+        });
     }
 
     /// Runs `add`, and lays a fault at the current node.

@@ -157,9 +157,13 @@ impl<'m> Expander<'_, 'm> {
         };
         let outputs = match &node.kind {
             NodeKind::Call(name) => self.call(node, name, &inputs, &attributes, frame.scope)?,
-            NodeKind::Standard(name) if name == "If" => self.branch(node, &site, frame)?,
+            NodeKind::Standard(name) if name == "If" => {
+                self.draft.record(&inputs, &[]);
+                self.branch(node, &site, frame)?
+            }
             kind => {
                 let outputs = self.draft.build(|flow| lower(flow, kind, &site))?;
+                self.draft.record(&inputs, &outputs);
                 Some(outputs.into_iter().map(Some).collect())
             }
         };

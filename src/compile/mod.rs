@@ -15,6 +15,7 @@ mod options;
 pub(crate) mod origin;
 mod passes;
 pub(crate) mod program;
+mod proportion;
 mod prune;
 mod report;
 pub(crate) mod requests;

@@ -3,6 +3,7 @@
 use super::draft::Draft;
 use super::fuse::{fuse, fuse_gradients};
 use super::origin::{Origins, Scope};
+use super::proportion::check_proportional;
 use super::prune::{prune, spread_forward};
 use super::signature::{Form, add_input, add_output, label_dims};
 use super::train::{Objective, add_training, hoist, trained_weights};
@@ -62,6 +63,7 @@ impl Job<'_> {
             },
             weights: vec![None; self.model.weights().len()],
             names: Vec::new(),
+            nodes: Vec::new(),
         };
         let mut inputs = Vec::new();
         for (index, (port, (ty, layout))) in self
@@ -109,7 +111,12 @@ impl Job<'_> {
 
     /// All passes before scheduling, for a batch in `parts` equal parts.
     pub(super) fn lower(&self, parts: usize) -> Result<Lowered, CompileError> {
-        let mut draft = self.forward(self.batch() / parts)?;
+        let (batch, samples) = (self.batch(), self.batch() / parts);
+        let mut draft = self.forward(samples)?;
+        if parts > 1 {
+            let sides = [(&self.forward(batch)?, batch), (&draft, samples)];
+            check_proportional(sides).map_err(CompileError::Options)?;
+        }
         let training = self.options.training.as_ref();
         let training = training.filter(|_| self.signature.mode != Mode::Infer);
         let trained = training.map(|training| trained_weights(&draft, self.model, training));

@@ -36,6 +36,8 @@ pub struct MemoryReport {
     pub optimal: bool,
     /// How many equal parts the batch runs in.
     pub batch_parts: usize,
+    /// The threads that kernels have scratch for: all of them, unless the budget needs fewer.
+    pub threads: usize,
     /// The node of each step that runs again.
     pub recomputed: Vec<String>,
     /// The tensors that leave the arena for a temporary file.
@@ -57,6 +59,7 @@ impl MemoryReport {
     ) -> Self {
         let mut report = Self {
             batch_parts: lowered.parts,
+            threads: job.threads,
             optimizer_swapped: matches!(job.residency, Residency::SpilledMoments(_)),
             ..Self::default()
         };

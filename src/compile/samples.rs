@@ -8,6 +8,7 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use super::draft::Draft;
+use super::proportion::{check_proportional, repeated};
 use crate::graph::TensorType;
 use crate::ops::{Flow, Source, Step, Value};
 
@@ -22,8 +23,9 @@ pub(super) fn check_independent(
         Trace::new(single, batch, split)?,
         Trace::new(double, 2 * batch, split)?,
     ];
+    check_proportional([(single, batch), (double, 2 * batch)])?;
     let [ours, theirs] = [0, 1].map(|side| traces[side].batched_steps());
-    if ours.len() != theirs.len() || scalars(&single.flow).ne(scalars(&double.flow)) {
+    if ours.len() != theirs.len() {
         return Err("the model depends on the batch size".into());
     }
     for (step, twin) in ours.into_iter().zip(theirs) {
@@ -38,16 +40,6 @@ pub(super) fn check_independent(
         }
     }
     Ok(())
-}
-
-/// Every single `f32` that was known when compiling; ops may have absorbed some.
-fn scalars(flow: &Flow) -> impl Iterator<Item = u32> {
-    let constants = flow
-        .values()
-        .filter(|&v| matches!(flow.source(v), Source::Constant(_)));
-    constants
-        .filter_map(|value| flow.known_scalar(value).ok()?)
-        .map(f32::to_bits)
 }
 
 fn agree(traces: &[Trace<'_>; 2], values: [Value; 2]) -> bool {
@@ -190,19 +182,7 @@ impl<'a> Trace<'a> {
             let step = &self.flow.steps[self.facts[value.index()].producer?];
             return step.op.repeats_along(axis).then(|| self.operands(step));
         };
-        let (bytes, dims) = (
-            constant.bytes().filter(|b| !b.is_empty())?,
-            self.flow.ty(value).dims(),
-        );
-        let block = bytes.len() / dims[..axis].iter().product::<usize>();
-        let slice = block / dims[axis];
-        let slices = bytes.chunks(block).map(|block| {
-            block
-                .chunks(slice)
-                .all(|other| *other == block[..slice])
-                .then(|| &block[..slice])
-        });
-        slices.collect::<Option<Vec<_>>>().map(hash)
+        repeated(constant, axis).map(hash)
     }
 }
 

@@ -195,6 +195,71 @@ fn a_batch_is_not_split_where_samples_meet() {
 }
 
 #[test]
+fn a_batch_is_not_split_into_parts_that_the_model_treats_differently() {
+    let counted = || {
+        let graph = rows(64).node(node("Shape", &["x"], "count").attribute("end", 1));
+        graph
+            .node(node("Softmax", &["x"], "h"))
+            .node(constant("eight", &[8]))
+    };
+    let capped = counted()
+        .node(node("Min", &["count", "eight"], "capped"))
+        .node(node("Cast", &["capped"], "divisor").attribute("to", 1))
+        .node(node("Div", &["h", "divisor"], "y"));
+    let side = |operator| {
+        GraphBuilder::new(operator)
+            .node(node(operator, &["h"], "r"))
+            .output("r")
+            .build()
+            .unwrap()
+    };
+    let branched = counted()
+        .node(node("Less", &["count", "eight"], "few"))
+        .node(
+            node("If", &["few"], "y")
+                .attribute("then_branch", side("Neg"))
+                .attribute("else_branch", side("Tanh")),
+        );
+    let shifted = counted()
+        .node(constant("one", &[1]))
+        .node(node("Div", &["count", "eight"], "start"))
+        .node(node("Add", &["start", "eight"], "end"))
+        .node(node("Slice", &["h", "start", "end", "one"], "y"));
+    for (graph, parts) in [(capped, 2), (branched, 2), (shifted, 1)] {
+        let (model, options) = (finish(graph.output("y")), options(16));
+        let tight = compile(
+            &model,
+            &budgeted(
+                &options,
+                smallest(&model, &options, Allow::ALL).0,
+                Allow::ALL,
+            ),
+        );
+        assert!(tight.memory().batch_parts <= parts);
+        let x = noise(16 * 64, 1);
+        assert_close(
+            &infer(&tight, &x)[0],
+            &infer(&compile(&model, &options), &x)[0],
+        );
+    }
+}
+
+#[test]
+fn a_budget_that_fits_one_thread_fits_many() {
+    let model = perceptron(&[256, 256, 256]);
+    let (mut one, mut many) = (options(128), options(128));
+    (one.threads, many.threads) = (Some(1), Some(8));
+    let budget = smallest(&model, &one, Allow::NONE).0;
+    let (free, tight) = (
+        compile(&model, &many),
+        compile(&model, &budgeted(&many, budget, Allow::NONE)),
+    );
+    assert!(free.memory().arena_bytes > budget && tight.memory().threads < 8);
+    let x = noise(128 * 256, 1);
+    assert!(infer(&tight, &x) == infer(&free, &x));
+}
+
+#[test]
 fn a_weight_that_is_expanded_along_the_batch_still_splits() {
     let graph = rows(64)
         .weight("token", weight(&[1, 64], 1))
