@@ -71,12 +71,24 @@ pub struct Args {
 pub fn run(args: &Args, console: &Console) -> Result<(), Failure> {
     let mut options = args.machine.options();
     options.training = Some(args.recipe.training(args.lr)?);
+    let written = Vec::from_iter(args.save.iter().chain(&args.checkpoint).chain(&args.trace));
+    if (1..written.len()).any(|index| written[..index].contains(&written[index])) {
+        return Err(Failure::usage(
+            "--save, --checkpoint and --trace need different files",
+        ));
+    }
     let onnx = model::open(&args.model)?;
     let data = DataSet::open(&args.data, onnx.model())?;
-    let outputs = args.save.iter().chain(&args.checkpoint).chain(&args.trace);
-    outputs
-        .map(PathBuf::as_path)
-        .try_for_each(model::check_writable)?;
+    written
+        .into_iter()
+        .try_for_each(|path| model::check_writable(path))?;
+    if args.drop_last && args.batch.get() > data.rows {
+        let cause = format_args!(
+            "--drop-last leaves no batch of {} in {} rows",
+            args.batch, data.rows
+        );
+        return Err(Failure::in_file(&args.data, cause));
+    }
 
     let (saved, position) = args.resume(data.rows)?;
     let first_step = saved.as_ref().map_or(0, Checkpoint::step);
@@ -308,8 +320,8 @@ impl<'a> Trainer<'a> {
         let loss = execution.loss(0).map_err(blame)?;
         if !loss.is_finite() {
             return Err(Failure::bad_input(format_args!(
-                "the loss is {loss} at step {step}, so these weights were not saved; \
-                 check the data, or try a lower --lr or --clip-norm"
+                "the loss is {loss} at step {step}, so nothing more was saved, and a checkpoint \
+                 of that step has diverged too; check the data, or try a lower --lr or --clip-norm"
             )));
         }
         self.losses.push(loss);
