@@ -93,6 +93,7 @@ pub struct Extent {
     pub(crate) store: Arc<dyn Store>,
     pub(crate) position: u64,
     pub(crate) bytes: u64,
+    mappable: bool,
 }
 
 impl Extent {
@@ -102,6 +103,7 @@ impl Extent {
             store,
             position,
             bytes,
+            mappable: false,
         }
     }
 
@@ -111,6 +113,16 @@ impl Extent {
     /// If the file cannot be opened.
     pub fn open(path: impl AsRef<Path>, position: u64, bytes: u64) -> io::Result<Self> {
         Ok(Self::new(Arc::new(File::open(path)?), position, bytes))
+    }
+
+    /// Lets a virtual tensor be mapped from the store's file, where it would otherwise be copied.
+    ///
+    /// # Safety
+    /// While the tensor is active, nothing may change these bytes or shorten the file.
+    #[must_use]
+    pub unsafe fn mappable(mut self) -> Self {
+        self.mappable = true;
+        self
     }
 
     /// Fails unless the store holds the whole extent.
@@ -128,13 +140,14 @@ impl Extent {
         }
     }
 
-    /// Maps the bytes, or copies them where a mapping is impossible or would be misaligned.
+    /// Maps the bytes, or copies them where a mapping is not allowed or would be misaligned.
     pub(crate) fn map(&self, alignment: u64) -> io::Result<Memory<'static>> {
         self.check()?;
-        if let (Some(file), Ok(len @ 1..)) = (self.store.as_file(), usize::try_from(self.bytes)) {
+        let file = self.store.as_file().filter(|_| self.mappable);
+        if let (Some(file), Ok(len @ 1..)) = (file, usize::try_from(self.bytes)) {
             let mut options = memmap2::MmapOptions::new();
             // SAFETY: the mapping is read-only and lies within the file. That nobody changes the
-            // file meanwhile is the stated condition of `Pool::activate`.
+            // file meanwhile was promised to `mappable`.
             let map = unsafe { options.offset(self.position).len(len).map(file)? };
             if (map.as_ptr().addr() as u64).is_multiple_of(alignment) {
                 return Ok(Memory::mapped(map));
@@ -161,6 +174,16 @@ pub(crate) struct SwapFile {
 
 impl SwapFile {
     pub fn create(directory: &Path, named: bool) -> io::Result<Self> {
+        Self::open(directory, named).map_err(|error| {
+            let message = format!(
+                "cannot make a swap file in {}: {error}",
+                directory.display()
+            );
+            io::Error::new(error.kind(), message)
+        })
+    }
+
+    fn open(directory: &Path, named: bool) -> io::Result<Self> {
         let (file, path) = if named {
             let mut builder = tempfile::Builder::new();
             let named = builder.prefix("tenpool-").suffix(".swap");

@@ -92,14 +92,19 @@ impl fmt::Display for ElementType {
     }
 }
 
-/// A Rust type that tensors can be lent as.
-pub trait Element: Pod + Send + Sync {
+mod sealed {
+    pub trait Sealed {}
+}
+
+/// A Rust type that tensors can be lent as. Only this crate implements it.
+pub trait Element: Pod + Send + Sync + sealed::Sealed {
     /// The element type that it stands for.
     const TYPE: ElementType;
 }
 
 macro_rules! elements {
     ($($rust:ty => $variant:ident),*) => {$(
+        impl sealed::Sealed for $rust {}
         impl Element for $rust {
             const TYPE: ElementType = ElementType::$variant;
         }

@@ -282,11 +282,9 @@ impl Pool<'_> {
         Err(ErrorKind::Invalid("it is not virtual").at(info.name()))
     }
 
-    /// Maps a virtual tensor read-only, if it is not mapped yet. Bytes that are misaligned for
-    /// their type, or not in a file, are copied instead.
-    ///
-    /// As with any mapping, the file must not be changed or shortened until the tensor is
-    /// deactivated. A managed, [attached](Self::attach) tensor has no such condition.
+    /// Brings a virtual tensor into memory, read-only, if it is not there yet. A
+    /// [mappable](Extent::mappable) extent of a file is mapped if it is aligned for its type, and
+    /// any other is copied.
     ///
     /// # Errors
     /// An ordinary tensor, one with nothing attached, or a failed store.

@@ -148,7 +148,7 @@ fn s9_a_file_that_shrinks_gives_an_error() {
 
 #[test]
 fn p10_a_virtual_tensor_is_mapped_on_demand() {
-    for padding in [4100, 3] {
+    for (padding, mappable) in [(4100, true), (3, true), (4100, false)] {
         let file = weights_file(padding);
         let mut pool = Pool::new();
         let expert = pool
@@ -157,11 +157,12 @@ fn p10_a_virtual_tensor_is_mapped_on_demand() {
         let half = pool.view(expert, 4, floats("half", 4)).unwrap();
         let ordinary = pool.request(floats("ordinary", 1)).unwrap();
         assert_eq!(failure(pool.activate(expert)), NoMemory);
-        pool.attach(
-            expert,
-            Extent::open(&file, padding as u64 + 16, 32).unwrap(),
-        )
-        .unwrap();
+        let mut extent = Extent::open(&file, padding as u64 + 16, 32).unwrap();
+        if mappable {
+            // SAFETY: the file is ours, and is shortened only after the tensor is deactivated.
+            extent = unsafe { extent.mappable() };
+        }
+        pool.attach(expert, extent).unwrap();
         ready(&mut pool, 0..=0);
         assert_eq!(pool.planned_bytes(), 0);
         for call in [Pool::activate, Pool::deactivate] {
