@@ -62,16 +62,25 @@ impl fmt::Display for DoesNotFit {
             step,
             ..
         } = self;
-        write!(f, "does not fit in {capacity} bytes")?;
+        let unit = if *capacity == 1 { "byte" } else { "bytes" };
+        write!(f, "does not fit in {capacity} {unit}")?;
         if let Some(memory) = self.memory {
             write!(f, " of memory {memory}")?;
         }
-        let count = self.buffers.len();
         if self.proved {
-            write!(
-                f,
-                " (proved): {count} buffers at step {step} cannot fit together; at least {missing_bytes} more bytes are needed"
-            )
+            match self.buffers.len() {
+                1 => write!(f, " (proved): 1 buffer at step {step} cannot fit")?,
+                count => write!(
+                    f,
+                    " (proved): {count} buffers at step {step} cannot fit together"
+                )?,
+            }
+            let are = if *missing_bytes == 1 {
+                "byte is"
+            } else {
+                "bytes are"
+            };
+            write!(f, "; at least {missing_bytes} more {are} needed")
         } else {
             write!(
                 f,

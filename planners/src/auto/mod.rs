@@ -12,7 +12,9 @@ mod solid;
 use crate::conflicts::Conflicts;
 use crate::control::Control;
 use crate::search::{Best, Budget, WORK_PER_SECOND};
-use crate::{Constraint, DoesNotFit, Effort, Options, Plan, PlanError, Planner, Problem, explain};
+use crate::{
+    Buffer, Constraint, DoesNotFit, Effort, Options, Plan, PlanError, Planner, Problem, explain,
+};
 use alloc::vec::Vec;
 use core::cmp::Reverse;
 use single::Request;
@@ -23,6 +25,8 @@ const NORMAL_WORK: u64 = 3 * WORK_PER_SECOND;
 const CULPRIT_WORK: u64 = WORK_PER_SECOND / 2;
 /// Below this many buffers, the search ends before threads could help.
 const LEAST_FOR_THREADS: usize = 12;
+/// How many memories are tried as the one home of all unpinned buffers.
+const MOST_HOMES: usize = 16;
 
 /// The default planner: a portfolio of heuristics, then a search. It honours every constraint,
 /// stops as soon as it meets the lower bound, and gives the same plan on any number of threads.
@@ -37,17 +41,12 @@ impl Planner for Auto {
     fn plan(&self, problem: &Problem, options: &Options) -> Result<Plan, PlanError> {
         let control = Control::new(options);
         explain::check_fixed(problem)?;
-        let conflicts = Conflicts::new(problem);
-        let run = Run {
-            occupants: conflicts.occupants(),
-            conflicts,
-            control,
-        };
+        let run = Run::new(problem, control);
         let work = match (options.effort, options.time_limit) {
-            (Effort::Fast, _) => 0,
             (_, Some(limit)) if control.is_timed() => {
                 (limit.as_secs_f64().min(1e9) * WORK_PER_SECOND as f64) as u64
             }
+            (Effort::Fast, _) => 0,
             _ => NORMAL_WORK,
         };
         if let Some(capacity) = options
@@ -63,11 +62,44 @@ impl Planner for Auto {
         let plan = memories::solve(&run, work)?;
         match options.capacity {
             Some(capacity) if explain::arena(problem, &plan) > capacity => {
-                Err(explain::too_large(problem, &plan, capacity).into())
+                unsplit(&run, capacity, work)
+                    .ok_or_else(|| explain::too_large(problem, &plan, capacity).into())
             }
             _ => Ok(plan),
         }
     }
+}
+
+/// A plan within `capacity` that keeps all unpinned buffers in one memory. Buffers in different
+/// memories share no bytes, so filling the preferred ones first can take more in sum.
+fn unsplit(run: &Run, capacity: u64, work: u64) -> Option<Plan> {
+    let problem = run.conflicts.problem;
+    let is_free = |&index: &usize| problem.buffers()[index].memory().is_none();
+    let free = run.occupants.iter().copied().filter(is_free);
+    // All that they need is missing from a memory of no bytes.
+    let needed = explain::overfull(problem, free, 0)?.missing_bytes;
+    let has_room = |&home: &usize| {
+        problem.memories()[home]
+            .capacity
+            .is_none_or(|room| room >= needed)
+    };
+    let homes: Vec<usize> = (0..problem.memories().len())
+        .filter(has_room)
+        .take(MOST_HOMES)
+        .collect();
+    homes.iter().find_map(|&home| {
+        let pin = |buffer: &Buffer| buffer.clone().with_memory(buffer.memory().or(Some(home)));
+        let mut pinned = Problem::builder(problem.buffers().iter().map(pin))
+            .memories(problem.memories().to_vec());
+        if let Some(steps) = problem.steps() {
+            pinned = pinned.steps(steps.clone());
+        }
+        let pinned = pinned.build().ok()?;
+        explain::check_fixed(&pinned).ok()?;
+        let plan =
+            memories::solve(&Run::new(&pinned, run.control), work / homes.len() as u64).ok()?;
+        (explain::arena(problem, &plan) <= capacity).then(|| plan.with_optimal(false))
+    })
 }
 
 /// `wanted` is a capacity to stop at; the memory's own is only a limit.
@@ -143,7 +175,16 @@ struct Run<'a> {
     control: Control<'a>,
 }
 
-impl Run<'_> {
+impl<'a> Run<'a> {
+    fn new(problem: &'a Problem, control: Control<'a>) -> Self {
+        let conflicts = Conflicts::new(problem);
+        Self {
+            occupants: conflicts.occupants(),
+            conflicts,
+            control,
+        }
+    }
+
     fn has_one_memory(&self) -> bool {
         !self.conflicts.problem.has(Constraint::Memories)
     }
