@@ -34,6 +34,8 @@ fn files_as_people_save_them_give_the_clean_result() {
         "Buffer ID\tStart\tEnd\tSize\nä b\t0\t1\t1 048 576\n-5\t−1\t2\t2048,00\n",
         "Bob's \"trace, of May; id\n\n,,,\nid,lower,upper,size,,\n\nä b,0,2,\"1,048,576\",,\n , ,,\n-5,-1,3,\"2,048\"\n# end\n",
         " id , lower , upper , size \n \"ä b\" ,  0 , 2 , 0x100000\n\"-5\" , -1 , +3 , 2048.0 \n",
+        "# columns: name, id, lower, upper, size\nid,lower,upper,size\n# a comment, with \"comma\nä b,0,2,1048576\n #,\"\n-5,-1,3,2048\n",
+        "#,id,lower,upper,size,Memory (bytes)\n1,ä b,0,2,1048576,64\n2,-5,-1,3,2048,32\n",
         ",size,owner,upper,id,lower\n0,1048576,\"x,\ny\",2,ä b,0\n1,2048,,3,-5,-1\n",
     ] {
         let named = read(Csv, saved).unwrap_or_else(|error| panic!("{saved:?}: {error}"));
@@ -84,6 +86,36 @@ fn broken_and_ambiguous_files_name_the_line_the_column_and_the_cause() {
             "sum of the others",
         ),
         (with("note", "\"open"), Malformed, (2, 5), "never closed"),
+        (plain("a,0,2,\"8"), Malformed, (3, 4), "never closed"),
+        (plain("a,0,2,\"8\"0"), Malformed, (3, 4), "closing quote"),
+        (
+            plain("\"a,0,2,8\n\"b,0,2,8"),
+            Malformed,
+            (3, 1),
+            "closing quote",
+        ),
+        (plain("\"a,0,2,8\nb\",0,2,8"), Ambiguous, (3, 1), "stray"),
+        (plain("\"# x\na,0,2,8\n\""), Ambiguous, (3, 1), "stray"),
+        (
+            "id,lower,upper,size,note,offset\na,0,2,8,\",0\nb,0,2,8,\",0\n".into(),
+            Ambiguous,
+            (2, 5),
+            "stray",
+        ),
+        (
+            "id,lower,upper,size,\"note\na,0,2,8,x\"\n".into(),
+            Ambiguous,
+            (1, 5),
+            "stray",
+        ),
+        (
+            plain("a,0,2,8\n#b,0,2,8"),
+            Ambiguous,
+            (4, 1),
+            "quote the id",
+        ),
+        (with("Memory", "4096"), Ambiguous, (2, 5), "like a size"),
+        (with("Memory", "1.5 MiB"), Ambiguous, (2, 5), "like a size"),
         (with("alignment", "0"), Malformed, (2, 5), "zero"),
         (with("hint", "-2"), Malformed, (2, 5), "negative"),
         (with("gaps", "01-Feb"), Malformed, (2, 5), "date"),
@@ -144,6 +176,17 @@ fn broken_and_ambiguous_files_name_the_line_the_column_and_the_cause() {
 }
 
 #[test]
+fn padding_does_not_hide_a_quote() {
+    let text =
+        "id,lower,upper,size\n \"a,b\" ,0,2,8\n\t\"a \"\"x\"\" b\",0,2, \"8\"\n5\" disk,0,2,8";
+    let named = read(Csv, text).unwrap();
+    assert_eq!(
+        [0, 1, 2].map(|index| named.name(index)),
+        ["a,b", "a \"x\" b", "5\" disk"]
+    );
+}
+
+#[test]
 fn too_many_rows_are_refused_before_any_is_read() {
     let text = format!("id,lower,upper,size\n{}", "x\n".repeat(10_000_001));
     assert_eq!(read(Csv, text).unwrap_err().kind(), TooLarge);
@@ -156,6 +199,7 @@ fn names_stay_text_and_ordinary_ones_stay_unchanged() {
         ("+1.5", "+1.5"),
         ("/conv1/Conv:0", "/conv1/Conv:0"),
         ("'quoted'", "'quoted'"),
+        ("#b", "\"#b\""),
         ("=1+1", "'=1+1"),
         ("'=1+1", "''=1+1"),
         ("-2+3", "'-2+3"),

@@ -23,7 +23,7 @@ fn is_padded(text: &str) -> bool {
     text.trim().len() != text.len()
 }
 
-/// `text` as a cell, in quotes if any spreadsheet might split it.
+/// `text` as a cell, in quotes if any spreadsheet might split it or it could start a comment.
 pub(super) fn escape(text: &str) -> Cow<'_, str> {
     let guarded = if is_padded(text) {
         format!("'{text}'").into()
@@ -32,14 +32,14 @@ pub(super) fn escape(text: &str) -> Cow<'_, str> {
     } else {
         Cow::Borrowed(text)
     };
-    if guarded.contains([',', ';', '\t', '"', '\n', '\r', '\u{feff}']) {
+    if guarded.starts_with('#') || guarded.contains([',', ';', '\t', '"', '\n', '\r', '\u{feff}']) {
         format!("\"{}\"", guarded.replace('"', "\"\"")).into()
     } else {
         guarded
     }
 }
 
-/// The text of a [trimmed] cell.
+/// The text of a cell that has lost its padding and quotes.
 pub(super) fn unescape(cell: &str) -> &str {
     let Some(rest) = cell.strip_prefix('\'') else {
         return cell;
@@ -48,17 +48,5 @@ pub(super) fn unescape(cell: &str) -> &str {
         Some(inner) if is_padded(cell) => inner,
         _ if is_formula(cell) => rest,
         _ => cell,
-    }
-}
-
-/// A cell without its padding, or the quotes that padding hid from the parser.
-pub(super) fn trimmed(cell: &str) -> &str {
-    let text = cell.trim();
-    match text
-        .strip_prefix('"')
-        .and_then(|rest| rest.strip_suffix('"'))
-    {
-        Some(inner) if !cell.starts_with('"') => inner.trim(),
-        _ => text,
     }
 }

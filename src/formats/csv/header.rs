@@ -1,15 +1,16 @@
 //! Finds the header row, and with it the separator and the meaning of each column.
 
-use super::escape::{trimmed, unescape};
+use super::escape::unescape;
+use super::number;
+use super::split::{comment, split};
 use crate::formats::draft::MAX_COLUMNS;
 use crate::formats::text::{line_after, quoted};
 use crate::formats::{FormatError, Place};
-use std::io::Read;
 
 const SEPARATORS: [u8; 4] = *b",;\t|";
 /// The header starts within this many lines that are not empty.
 const MAX_TITLE_LINES: usize = 100;
-const MAX_HEADER_BYTES: u64 = 1 << 20;
+const MAX_HEADER_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Field {
@@ -35,17 +36,17 @@ const REQUIRED: [(Field, &str); 4] = [
 impl Field {
     pub(super) fn titled(title: &str) -> Option<Self> {
         let title = title.to_ascii_lowercase().replace([' ', '_', '-'], "");
-        Some(match title.strip_suffix("(bytes)").unwrap_or(&title) {
+        Some(match title.as_str() {
             "id" | "buffer" | "bufferid" => Self::Id,
             "lower" | "start" | "begin" => Self::Lower,
             "upper" | "end" => Self::Upper,
-            "size" => Self::Size,
-            "alignment" => Self::Alignment,
-            "hint" => Self::Hint,
+            "size" | "size(bytes)" => Self::Size,
+            "alignment" | "alignment(bytes)" => Self::Alignment,
+            "hint" | "hint(bytes)" => Self::Hint,
             "gaps" => Self::Gaps,
             "memory" => Self::Memory,
             "benefit" => Self::Benefit,
-            "offset" => Self::Offset,
+            "offset" | "offset(bytes)" => Self::Offset,
             _ => return None,
         })
     }
@@ -65,16 +66,9 @@ pub(super) struct Header {
     columns: [Option<usize>; Field::Offset as usize + 1],
 }
 
-pub(super) fn rows<R: Read>(input: R, separator: u8) -> csv::Reader<R> {
-    csv::ReaderBuilder::new()
-        .delimiter(separator)
-        .has_headers(false)
-        .flexible(true)
-        .from_reader(input)
-}
-
 impl Header {
-    /// The first row that, under some separator, has every required column.
+    /// The first row that, under some separator, has every required column. One that starts with
+    /// `#` serves only if there is no other.
     pub(super) fn find(text: &str) -> Result<Self, FormatError> {
         let mut next = 0;
         let lines = text.split_inclusive(['\n', '\r']).filter_map(|line| {
@@ -82,9 +76,10 @@ impl Header {
             (!line.trim().is_empty()).then_some((next - line.len(), line))
         });
         let (mut above, mut closest) = (Vec::new(), None::<Self>);
+        let mut commented = None;
         for (start, line) in lines.take(MAX_TITLE_LINES) {
             for separator in SEPARATORS {
-                // A parser is costly to set up, so most lines are ruled out without one.
+                // A quote may run on for a megabyte, so most lines are ruled out unparsed.
                 let mut cells = line.split(char::from(separator)).take(MAX_COLUMNS);
                 let is_title = |cell: &str| Field::titled(cell.trim().trim_matches('"')).is_some();
                 if closest.is_some() && !cells.any(is_title) {
@@ -92,7 +87,11 @@ impl Header {
                 }
                 let header = Self::at(text, start, separator);
                 if header.missing().is_empty() {
-                    return header.check(text, &above);
+                    if comment(line, separator).is_none() {
+                        return header.check(text, &above);
+                    }
+                    commented = Some((header, above.len()));
+                    continue;
                 }
                 if closest
                     .as_ref()
@@ -102,6 +101,9 @@ impl Header {
                 }
             }
             above.push((start, line));
+        }
+        if let Some((header, lines_above)) = commented {
+            return header.check(text, &above[..lines_above]);
         }
         let Some(closest) = closest else {
             let error = FormatError::malformed(
@@ -117,12 +119,14 @@ impl Header {
     }
 
     fn at(text: &str, start: usize, separator: u8) -> Self {
-        let mut row = csv::ByteRecord::new();
-        // A flexible reader of bytes in memory has no way to fail.
-        let _ = rows(text.as_bytes()[start..].take(MAX_HEADER_BYTES), separator)
-            .read_byte_record(&mut row);
-        let title = |cell| unescape(trimmed(&String::from_utf8_lossy(cell))).to_owned();
-        let mut titles: Vec<String> = row.iter().take(MAX_COLUMNS + 1).map(title).collect();
+        let mut end = text.len().min(start + MAX_HEADER_BYTES);
+        while !text.is_char_boundary(end) {
+            end -= 1;
+        }
+        let mut cells = Vec::new();
+        // A title line may hold any quotes. The header's are checked when the table is read.
+        let _ = split(&text[start..end], separator, &mut cells);
+        let mut titles: Vec<String> = cells.iter().map(|cell| unescape(cell).to_owned()).collect();
         while titles.pop_if(|title| title.is_empty()).is_some() {}
         let mut columns = [None; _];
         for (column, title) in titles.iter().enumerate() {
@@ -164,17 +168,8 @@ impl Header {
                 return Err(error.at(place(text, self.start, column)));
             }
         }
-        let has_cells = |(_, line): &&(usize, &str)| line.contains(char::from(self.separator));
-        for &(start, _) in above.iter().filter(has_cells) {
-            let cells = Self::at(text, start, self.separator).titles;
-            let is_number = |field| {
-                let cell = self.column(field).and_then(|column| cells.get(column));
-                cell.is_some_and(|cell| cell.parse::<i128>().is_ok())
-            };
-            if [Field::Lower, Field::Upper, Field::Size]
-                .into_iter()
-                .all(is_number)
-            {
+        for &(start, line) in above {
+            if self.looks_like_a_buffer(line) {
                 let error = FormatError::ambiguous(
                     "this looks like a buffer, but the header comes after it; move the header up",
                 );
@@ -182,6 +177,23 @@ impl Header {
             }
         }
         Ok(self)
+    }
+
+    /// Whether `line` has numbers where a buffer has them, with its quotes heeded or taken as stray.
+    pub(super) fn looks_like_a_buffer(&self, line: &str) -> bool {
+        let mut cells = Vec::new();
+        // The cells before a stray quote still count.
+        let _ = split(line, self.separator, &mut cells);
+        let columns = [Field::Lower, Field::Upper, Field::Size].map(|field| self.column(field));
+        let is_number = |cell: &str| number::parse(cell.trim().trim_matches('"')).is_ok();
+        let heeded = |column: usize| cells.get(column).is_some_and(|cell| is_number(cell));
+        let stray = |column| {
+            line.split(char::from(self.separator))
+                .nth(column)
+                .is_some_and(is_number)
+        };
+        columns.iter().all(|column| column.is_some_and(heeded))
+            || columns.iter().all(|column| column.is_some_and(stray))
     }
 
     pub(super) fn column(&self, field: Field) -> Option<usize> {

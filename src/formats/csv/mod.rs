@@ -2,8 +2,10 @@
 
 mod escape;
 mod header;
+mod memories;
 mod number;
 mod read;
+mod split;
 mod write;
 
 pub(super) use header::is_note;

@@ -1,18 +1,18 @@
 //! Turns the rows below the header into buffers.
 
-use super::escape::{trimmed, unescape};
-use super::header::{Field, Header, is_note, place, rows};
+use super::escape::unescape;
+use super::header::{Field, Header, is_note, place};
+use super::memories::Memories;
 use super::number::{self, Mark};
-use crate::formats::draft::{Draft, MAX_BUFFERS, MAX_MEMORIES, Offsets};
+use super::split::{LINE_ENDS, comment, split};
+use crate::formats::draft::{Draft, MAX_BUFFERS, Offsets};
 use crate::formats::named::Note;
 use crate::formats::text::{Texts, decode, quoted};
 use crate::formats::{FormatError, NamedProblem, ReadOptions};
-use crate::planners::{Buffer, BufferFault, Gap, Memory, Plan};
-use csv::StringRecord;
-use std::collections::HashMap;
-use std::io::Read;
+use crate::planners::{Buffer, BufferFault, Gap, Plan};
+use std::borrow::Cow;
 
-const MAX_ROW_BYTES: u64 = 16 << 20;
+type Row<'a> = [Cow<'a, str>];
 
 pub(crate) fn read(
     bytes: &[u8],
@@ -29,37 +29,14 @@ pub(crate) fn read(
     if body.len() > 2 * MAX_BUFFERS && lines.nth(MAX_BUFFERS + 1).is_some() {
         return Err(FormatError::over_limit(MAX_BUFFERS, "buffers"));
     }
-    let mut reader = rows(body.take(0), header.separator);
     let mut table = Table::new(text, &header, options, offsets)?;
-    let mut row = StringRecord::new();
-    loop {
-        table.start = header.start + reader.position().byte() as usize;
-        reader.get_mut().set_limit(MAX_ROW_BYTES);
-        if !reader
-            .read_record(&mut row)
-            .map_err(FormatError::malformed)?
-            && reader.get_ref().limit() > 0
-        {
-            return table.finish();
-        }
-        if reader.get_ref().limit() == 0 {
-            return Err(table.in_column(0, FormatError::over_limit("16 MiB", "in a row")));
-        }
-        // The parser lets an open quote swallow the rest of the file.
-        let raw = &text.as_bytes()[table.start..header.start + reader.position().byte() as usize];
-        if row.as_slice().contains(['\n', '\r'])
-            && raw.iter().filter(|&&byte| byte == b'"').count() % 2 == 1
-        {
-            let column = row.iter().position(|cell| cell.contains(['\n', '\r']));
-            return Err(table.in_column(
-                column.unwrap_or(0),
-                FormatError::malformed("this cell's quote is never closed"),
-            ));
-        }
-        if table.start != header.start {
-            table.add(&row)?;
-        }
+    let (mut rest, mut row) = (&text[header.start..], Vec::new());
+    while !rest.is_empty() {
+        table.start = text.len() - rest.len();
+        let length = table.take_row(rest, &mut row)?;
+        rest = rest[length..].trim_start_matches(LINE_ENDS);
     }
+    table.finish()
 }
 
 struct Table<'a> {
@@ -72,9 +49,9 @@ struct Table<'a> {
     start: usize,
     starts: Vec<usize>,
     note_columns: Vec<usize>,
-    memories: HashMap<String, usize>,
-    /// Whether the caller listed the memories, so that rows cannot add any.
-    memories_given: bool,
+    /// The columns with no title that have held nothing so far.
+    untitled: Vec<usize>,
+    memories: Memories,
     first_without_memory: Option<usize>,
     /// The marks known to separate thousands, and for others the first number that depends on it.
     group_marks: Vec<char>,
@@ -98,7 +75,6 @@ impl<'a> Table<'a> {
             .filter(|&column| is_note(&header.titles[column]))
             .collect();
         let mut draft = Draft::default();
-        draft.memories.clone_from(&options.memories);
         draft.notes.extend(note_columns.iter().map(|&column| Note {
             title: header.titles[column].clone(),
             cells: Texts::default(),
@@ -119,13 +95,10 @@ impl<'a> Table<'a> {
             start: header.start,
             starts: Vec::new(),
             note_columns,
-            memories: options
-                .memories
-                .iter()
-                .map(|(name, _)| name.clone())
-                .zip(0..)
+            untitled: (0..header.titles.len())
+                .filter(|&column| header.titles[column].is_empty())
                 .collect(),
-            memories_given: !options.memories.is_empty(),
+            memories: Memories::new(&options.memories),
             first_without_memory: None,
             // Where commas separate cells, they are not decimal commas.
             group_marks: Vec::from_iter((header.separator == b',').then_some(',')),
@@ -143,16 +116,56 @@ impl<'a> Table<'a> {
     }
 
     /// The field's cell, unless it is empty or there is no such column.
-    fn cell<'r>(&self, row: &'r StringRecord, field: Field) -> Option<&'r str> {
-        Some(trimmed(row.get(self.header.column(field)?)?)).filter(|cell| !cell.is_empty())
+    fn cell<'r>(&self, row: &'r Row<'_>, field: Field) -> Option<&'r str> {
+        Some(&**row.get(self.header.column(field)?)?).filter(|cell| !cell.is_empty())
     }
 
-    fn add(&mut self, row: &StringRecord) -> Result<(), FormatError> {
-        let Some(last) = (0..row.len()).rfind(|&column| !trimmed(&row[column]).is_empty()) else {
+    /// Reads the header, comment or buffer that starts `rest`, and returns its length.
+    fn take_row(
+        &mut self,
+        rest: &'a str,
+        row: &mut Vec<Cow<'a, str>>,
+    ) -> Result<usize, FormatError> {
+        let header = self.header;
+        let is_header = self.start == header.start;
+        if let Some(line) = comment(rest, header.separator).filter(|_| !is_header) {
+            if header.looks_like_a_buffer(line) {
+                let error = FormatError::ambiguous(
+                    "this may be a comment or a buffer; quote the id to keep it, or delete the line",
+                );
+                return Err(self.in_column(0, error));
+            }
+            return Ok(line.len());
+        }
+        let length =
+            split(rest, header.separator, row).map_err(|error| self.in_column(row.len(), error))?;
+        let before = self.starts.len();
+        if !is_header {
+            self.add(row)?;
+        }
+        // Two stray quotes make one cell of all the lines between them.
+        let raw = &rest[..length];
+        if raw.contains('"') && raw.contains(LINE_ENDS) {
+            let mut buffers = raw
+                .split(LINE_ENDS)
+                .filter(|line| header.looks_like_a_buffer(line));
+            if buffers.nth(self.starts.len() - before).is_some() {
+                let column = row.iter().position(|cell| cell.contains(LINE_ENDS));
+                let error = FormatError::ambiguous(
+                    "this cell's quotes take in a line that looks like a buffer; remove them if they are stray, or else the line break",
+                );
+                return Err(self.in_column(column.unwrap_or(0), error));
+            }
+        }
+        Ok(length)
+    }
+
+    fn add(&mut self, row: &Row<'_>) -> Result<(), FormatError> {
+        let Some(last) = row.iter().rposition(|cell| !cell.is_empty()) else {
             return Ok(());
         };
-        // A comment, or the fence around a table pasted from a chat.
-        if last == 0 && (row[0].trim().starts_with('#') || row[0].trim() == "```") {
+        // A comment that a spreadsheet has quoted, or the fence around a table pasted from a chat.
+        if last == 0 && (row[0].starts_with('#') || row[0] == "```") {
             return Ok(());
         }
         let width = self.header.titles.len();
@@ -192,14 +205,23 @@ impl<'a> Table<'a> {
             .push(id, buffer)
             .map_err(|error| self.in_field(Field::Id, error))?;
         for (note, &column) in self.draft.notes.iter_mut().zip(&self.note_columns) {
-            note.cells.push(unescape(trimmed(&row[column])))?;
+            note.cells.push(unescape(&row[column]))?;
+        }
+        for column in self
+            .untitled
+            .extract_if(.., |column| !row[*column].is_empty())
+        {
+            self.draft.remarks.push(format!(
+                "column {} holds data but has no title, so it is left out",
+                column + 1
+            ));
         }
         self.starts.try_reserve(1)?;
         self.starts.push(self.start);
         Ok(())
     }
 
-    fn buffer(&mut self, row: &StringRecord) -> Result<Buffer, FormatError> {
+    fn buffer(&mut self, row: &Row<'_>) -> Result<Buffer, FormatError> {
         let lower = self.required(row, Field::Lower)?;
         let upper = self.required(row, Field::Upper)?;
         let upper = self.exclusive(upper).ok_or_else(|| {
@@ -259,34 +281,19 @@ impl<'a> Table<'a> {
         Some(gap.with_window(from.parse().ok()?..to.parse().ok()?))
     }
 
-    fn memory(&mut self, row: &StringRecord) -> Result<Option<usize>, FormatError> {
+    fn memory(&mut self, row: &Row<'_>) -> Result<Option<usize>, FormatError> {
         let Some(name) = self.cell(row, Field::Memory).map(unescape) else {
             return Ok(None);
         };
-        if let Some(&index) = self.memories.get(name) {
-            return Ok(Some(index));
-        }
-        let index = self.memories.len();
-        let error = if self.memories_given {
-            FormatError::malformed(format_args!(
-                "{} is not among the memories given",
-                quoted(name)
-            ))
-        } else if index == MAX_MEMORIES {
-            FormatError::over_limit(MAX_MEMORIES, "memories")
-        } else {
-            self.memories.insert(name.to_owned(), index);
-            self.draft
-                .memories
-                .push((name.to_owned(), Memory::UNLIMITED));
-            return Ok(Some(index));
-        };
-        Err(self.in_field(Field::Memory, error))
+        let index = self.memories.index(name, self.start);
+        index
+            .map(Some)
+            .map_err(|error| self.in_field(Field::Memory, error))
     }
 
     fn required<T: TryFrom<i128>>(
         &mut self,
-        row: &StringRecord,
+        row: &Row<'_>,
         field: Field,
     ) -> Result<T, FormatError> {
         self.number(row, field)?
@@ -295,7 +302,7 @@ impl<'a> Table<'a> {
 
     fn number<T: TryFrom<i128>>(
         &mut self,
-        row: &StringRecord,
+        row: &Row<'_>,
         field: Field,
     ) -> Result<Option<T>, FormatError> {
         let Some(cell) = self.cell(row, field) else {
@@ -357,18 +364,24 @@ impl<'a> Table<'a> {
             );
             return Err(self.in_field(Field::Id, error));
         }
+        if let Some((start, error)) = self.memories.doubt() {
+            self.start = start;
+            return Err(self.in_field(Field::Memory, error));
+        }
         if let Some(start) = self.first_without_memory {
             self.start = start;
-            let cause = if self.offsets == Offsets::Planned && self.memories.len() > 1 {
+            let cause = if self.offsets == Offsets::Planned && self.memories.list.len() > 1 {
                 Some("a plan with several memories must say which one each buffer is in")
             } else {
-                (!self.memories_given && !self.memories.is_empty())
+                (!self.memories.given && !self.memories.list.is_empty())
                     .then_some("this buffer names no memory, so the memories and their order must be given (--memory)")
             };
             if let Some(cause) = cause {
                 return Err(self.in_field(Field::Memory, FormatError::ambiguous(cause)));
             }
         }
+        self.draft.remarks.extend(self.memories.remark());
+        self.draft.memories = self.memories.list;
         self.draft.finish(|error, buffer, fault| {
             let field = match fault {
                 None => Field::Id,
