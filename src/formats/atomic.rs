@@ -7,8 +7,8 @@ use std::path::Path;
 /// Streams `write`'s output to a temporary file beside `path`, then renames it into place.
 ///
 /// If anything fails, `path` keeps its old contents. A replaced file keeps its permissions and a
-/// new one gets the usual ones. A symbolic link is followed. A device or pipe, such as
-/// `/dev/stdout`, cannot be replaced and is written directly.
+/// new one gets the usual ones. A symbolic link is followed. A device, a pipe, or the file that
+/// standard output or error goes to cannot be replaced, and is written directly.
 ///
 /// ```
 /// # let folder = tempfile::tempdir()?;
@@ -21,6 +21,10 @@ pub fn write_atomically<E: From<io::Error>>(
     write: impl FnOnce(&mut dyn Write) -> Result<(), E>,
 ) -> Result<(), E> {
     let existing = fs::metadata(path).ok();
+    #[cfg(unix)]
+    if let Some(stream) = existing.as_ref().and_then(standard_stream) {
+        return write_buffered(&stream, write);
+    }
     if existing.as_ref().is_some_and(|old| !old.is_file()) {
         return write_buffered(&fs::File::options().write(true).open(path)?, write);
     }
@@ -40,6 +44,26 @@ pub fn write_atomically<E: From<io::Error>>(
     temporary.as_file().sync_all()?;
     temporary.persist(&target).map_err(|failed| failed.error)?;
     Ok(())
+}
+
+/// Standard output or error, if it goes to `target`. The copy shares the stream's position, so
+/// `>> log.txt` still appends.
+#[cfg(unix)]
+fn standard_stream(target: &fs::Metadata) -> Option<fs::File> {
+    use std::os::{fd::AsFd, unix::fs::MetadataExt};
+    let streams = [
+        io::stdout().as_fd().try_clone_to_owned(),
+        io::stderr().as_fd().try_clone_to_owned(),
+    ];
+    streams
+        .into_iter()
+        .flatten()
+        .map(fs::File::from)
+        .find(|stream| {
+            stream
+                .metadata()
+                .is_ok_and(|found| (found.dev(), found.ino()) == (target.dev(), target.ino()))
+        })
 }
 
 fn write_buffered<E: From<io::Error>>(

@@ -1,5 +1,6 @@
 //! The verifier's findings, with buffers by name.
 
+use super::exact_bytes;
 use crate::formats::NamedProblem;
 use crate::formats::text::quoted;
 use crate::planners::Violation;
@@ -18,6 +19,13 @@ impl Fault {
                 .memory_names()
                 .get(memory)
                 .map_or(memory.to_string(), |name| quoted(name))
+        };
+        let is_share = |memory: usize, capacity: u64| {
+            let memories = named.problem().memories();
+            memories.len() > 1
+                && memories
+                    .get(memory)
+                    .is_some_and(|own| own.capacity.unwrap_or(u64::MAX) != capacity)
         };
         let (text, buffers) = match *violation {
             Violation::Overlap {
@@ -57,6 +65,21 @@ impl Fault {
                     "{} may not be in memory {}",
                     name(buffer),
                     memory_name(memory)
+                ),
+                vec![buffer],
+            ),
+            // A capacity that is not the memory's own is its share of one for all memories.
+            Violation::OutOfBounds {
+                buffer,
+                offset,
+                memory,
+                capacity,
+            } if is_share(memory, capacity) => (
+                format!(
+                    "the memories pass the capacity together: it leaves {} for {}, and {} at {offset} ends past that",
+                    exact_bytes(capacity),
+                    memory_name(memory),
+                    name(buffer)
                 ),
                 vec![buffer],
             ),

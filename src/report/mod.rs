@@ -46,6 +46,7 @@ pub struct Report<'a> {
     faults: Vec<Fault>,
     /// Buffers that do not fit together.
     crowd: &'a [usize],
+    remarks: Vec<String>,
 }
 
 /// One line of a summary.
@@ -54,6 +55,11 @@ struct Fact {
     label: String,
     value: String,
     detail: String,
+}
+
+fn exact_bytes(bytes: u64) -> String {
+    let unit = if bytes == 1 { "byte" } else { "bytes" };
+    format!("{} {unit}", Count(bytes))
 }
 
 impl<'a> Report<'a> {
@@ -73,6 +79,7 @@ impl<'a> Report<'a> {
             facts: Vec::new(),
             faults: Vec::new(),
             crowd: &[],
+            remarks: named.remarks.clone(),
         }
     }
 
@@ -81,6 +88,10 @@ impl<'a> Report<'a> {
         let (arena, bound) = (plan.arena_bytes(), plan.lower_bound());
         let (verdict, standing) = match plan.is_optimal() {
             true if arena == bound => ("optimal", "optimal: no smaller arena exists"),
+            true if plan.memory_bytes().len() > 1 => (
+                "optimal",
+                "optimal: the preferred memories hold the most benefit; another split may be smaller",
+            ),
             true => ("optimal", "optimal: a full search found nothing better"),
             false => ("valid", "not proved optimal"),
         };
@@ -92,11 +103,7 @@ impl<'a> Report<'a> {
         let no_reuse: u64 = occupying.map(|buffer| buffer.size()).sum();
         let saving = Percent(no_reuse.saturating_sub(arena), no_reuse);
         let mut report = Self::new(title, named, Some(plan.plan()), verdict)
-            .with_fact(
-                "arena",
-                Bytes(arena),
-                format_args!("{} bytes", Count(arena)),
-            )
+            .with_fact("arena", Bytes(arena), exact_bytes(arena))
             .with_bound()
             .with_fact("gap", Percent(arena.saturating_sub(bound), bound), standing)
             .with_fact(
@@ -148,10 +155,7 @@ impl<'a> Report<'a> {
         let (verdict, missing) = if misfit.proved {
             ("does not fit (proved)", "at least")
         } else {
-            (
-                "does not fit (out of budget, not proved)",
-                "the best plan found needs",
-            )
+            ("does not fit (not proved)", "the best plan found needs")
         };
         let mut report = Self::new(title, named, attempt, verdict);
         (report.step, report.crowd) = (Some(misfit.step), &misfit.buffers);
@@ -166,12 +170,12 @@ impl<'a> Report<'a> {
             .with_fact(
                 "capacity",
                 Bytes(misfit.capacity),
-                format_args!("{} bytes{within}", Count(misfit.capacity)),
+                format_args!("{}{within}", exact_bytes(misfit.capacity)),
             )
             .with_fact(
                 "missing",
                 Bytes(bytes),
-                format_args!("{missing} {} bytes more, at step {step}", Count(bytes)),
+                format_args!("{missing} {} more, at step {step}", exact_bytes(bytes)),
             )
             .with_bound()
     }
@@ -183,11 +187,7 @@ impl<'a> Report<'a> {
         if self.named.memory_names().len() == 1 {
             self.capacity = capacity;
         }
-        self.with_fact(
-            "capacity",
-            Bytes(bytes),
-            format_args!("{} bytes", Count(bytes)),
-        )
+        self.with_fact("capacity", Bytes(bytes), exact_bytes(bytes))
     }
 
     /// Adds a line to the summary.
@@ -208,6 +208,13 @@ impl<'a> Report<'a> {
         self
     }
 
+    /// Adds a note to the end of the summary.
+    #[must_use]
+    pub fn with_remark(mut self, remark: impl ToString) -> Self {
+        self.remarks.push(printable(&remark.to_string(), 200));
+        self
+    }
+
     fn with_bound(self) -> Self {
         let problem = self.named.problem();
         let when = problem
@@ -225,9 +232,9 @@ impl<'a> Report<'a> {
         self.faults.iter().map(|fault| fault.text.as_str())
     }
 
-    /// Choices made in reading the file, such as which of a snapshot's devices.
+    /// Choices made in reading the file, such as which of a snapshot's devices, and added notes.
     pub fn remarks(&self) -> &[String] {
-        &self.named.remarks
+        &self.remarks
     }
 
     /// The buffers to highlight, ascending.

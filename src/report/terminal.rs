@@ -55,6 +55,9 @@ impl Report<'_> {
                 Count(live.len() as u64)
             )?;
             (live, LARGEST_LISTED)
+        } else if self.crowd.len() == 1 {
+            writeln!(f, "the buffer that did not fit:")?;
+            (self.crowd.to_vec(), CROWD_LISTED)
         } else {
             writeln!(
                 f,

@@ -234,3 +234,95 @@ fn a_closed_pipe_is_no_failure() {
         .unwrap();
     assert_eq!((output.status.code(), output.stderr), (Some(0), Vec::new()));
 }
+
+#[test]
+fn notes_tell_of_memories_fixed_offsets_and_untitled_data() {
+    let folder = Folder::with("id,lower,upper,size,,memory,offset\na,0,2,8,x,0,0\nb,0,2,8,y,1,0\n");
+    let expected = json!([
+        "column 5 holds data but has no title, so it is left out",
+        "the memory column names 2 memories, each with offsets of its own",
+        "2 offsets are fixed; --unpin frees them",
+    ]);
+    assert_eq!(folder.json("plan in.csv", 0)["notes"], expected);
+    assert_eq!(folder.json("verify in.csv", 0)["interrupted"], false);
+    let (_, error) = folder.text("verify in.csv --capacity 15", 3);
+    assert!(error.contains("pass the capacity together"), "{error}");
+}
+
+#[cfg(unix)]
+#[test]
+fn standard_streams_serve_as_files() {
+    let folder = Folder::with(PROBLEM);
+    let path = |name| folder.0.path().join(name);
+    fs::write(path("log.txt"), "earlier\n").unwrap();
+    let status = folder
+        .command("plan - -o /dev/stdout")
+        .stdin(fs::File::open(path("in.csv")).unwrap())
+        .stdout(
+            fs::File::options()
+                .append(true)
+                .open(path("log.txt"))
+                .unwrap(),
+        )
+        .status();
+    assert!(status.unwrap().success());
+    let log = folder.file("log.txt").unwrap();
+    assert!(
+        log.starts_with("earlier\nid,lower,") && log.contains("3 buffers"),
+        "{log}"
+    );
+    folder.text("plan in.csv -o -", 2);
+    assert_eq!(folder.file("-"), None);
+}
+
+#[test]
+fn a_capacity_may_keep_buffers_out_of_the_preferred_memory() {
+    let folder = Folder::with("id,lower,upper,size\na,0,1,2\nb,1,2,4\n");
+    let line = "plan in.csv --memory sram=2 --memory dram";
+    assert!(folder.text(line, 0).0.contains("hold the most benefit"));
+    let result = folder.json(&format!("{line} --capacity 4"), 0);
+    assert_eq!(
+        [&result["arena_bytes"], &result["optimal"]],
+        [&json!(4), &json!(false)]
+    );
+}
+
+#[test]
+fn a_misfit_names_its_memory_and_what_to_try() {
+    let folder = Folder::with("id,lower,upper,size,memory\na,0,1,3,sram\n");
+    let (_, error) = folder.text("plan in.csv --memory sram=2 --memory dram", 3);
+    for part in ["memory `sram`", "1 buffer at", "1 more byte is"] {
+        assert!(error.contains(part), "{error}");
+    }
+    let (summary, error) =
+        Folder::with(PROBLEM).text("plan in.csv --planner bump --capacity 1600", 3);
+    for text in [summary, error] {
+        assert!(
+            text.contains("auto may") && !text.contains("budget"),
+            "{text}"
+        );
+    }
+}
+
+#[test]
+fn options_are_not_ignored() {
+    let folder = Folder::with(PROBLEM);
+    for command in ["plan", "compare"] {
+        folder.text(&format!("{command} in.csv --device 1"), 2);
+        if cfg!(feature = "exec") {
+            folder.text(&format!("{command} in.csv --budget 10"), 3);
+            folder.text(&format!("{command} in.csv --train --dim n=4"), 2);
+        }
+    }
+    // Padding keeps this above the bound, so only a search can call it optimal.
+    let folder =
+        Folder::with("id,lower,upper,size,alignment\na,0,2,3,4\nb,1,3,5,7\nc,0,3,2,5\nd,0,3,1,9\n");
+    assert_eq!(
+        folder.json("plan in.csv --effort fast", 0)["optimal"],
+        false
+    );
+    assert_eq!(
+        folder.json("plan in.csv --effort fast --time-limit 60", 0)["optimal"],
+        true
+    );
+}

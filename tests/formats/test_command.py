@@ -93,11 +93,14 @@ def test_a_write_that_is_killed_keeps_the_old_output(tmp_path):
     assert (tmp_path / "plan.csv").read_text() == "old"
 
 
-def test_ctrl_c_during_progress_keeps_the_best_plan(tmp_path):
-    problem, plan = SHARED / "corpus/minimalloc/D.1048576.csv", tmp_path / "plan.csv"
+HARD = SHARED / "corpus/minimalloc/D.1048576.csv"
+
+
+def interrupt(*arguments):
+    """What the command prints after Ctrl-C during its search."""
     screen, terminal = pty.openpty()
     termios.tcsetwinsize(terminal, (24, 100))
-    line = [TENPOOL, "plan", problem, "--time-limit", "60", "--output", plan, "--json"]
+    line = [TENPOOL, *arguments, "--time-limit", "60"]
     environment = {**os.environ, "TERM": "xterm"}
     with subprocess.Popen(line, stdout=subprocess.PIPE, stderr=terminal, env=environment) as child:
         os.close(terminal)
@@ -105,6 +108,20 @@ def test_ctrl_c_during_progress_keeps_the_best_plan(tmp_path):
         while b"Ctrl-C keeps it" not in shown:
             shown += os.read(screen, 4096)
         child.send_signal(signal.SIGINT)
-        result = json.loads(child.stdout.read())
-    assert child.returncode == 0 and result["interrupted"]
-    check_plan(problem, plan)
+        printed = child.stdout.read()
+    assert child.returncode == 0
+    return printed
+
+
+def test_ctrl_c_during_progress_keeps_the_best_plan(tmp_path):
+    plan = tmp_path / "plan.csv"
+    assert json.loads(interrupt("plan", HARD, "--output", plan, "--json"))["interrupted"]
+    check_plan(HARD, plan)
+
+
+def test_ctrl_c_in_compare_and_verify_is_reported(tmp_path):
+    plan = tmp_path / "plan.csv"
+    assert run("plan", HARD, "--planner", "bump", "--output", plan)[0] == 0
+    assert b"stopped by Ctrl-C" in interrupt("compare", HARD)
+    assert b"stopped by Ctrl-C" in interrupt("verify", plan)
+    assert json.loads(interrupt("verify", plan, "--json"))["interrupted"]

@@ -36,20 +36,24 @@ pub fn run(args: &Args, console: &Console) -> Result<(), Failure> {
     let problems = args
         .paths
         .iter()
-        .map(|path| args.reading.read(path, args.search.threads))
-        .collect::<Result<Vec<_>, _>>()?;
+        .map(|path| {
+            let capacity = args.reading.budget_as_capacity(path)?;
+            Ok((args.reading.read(path, args.search.threads)?.0, capacity))
+        })
+        .collect::<Result<Vec<_>, Failure>>()?;
     let (mut text, mut inputs, mut failure) = (Vec::new(), Vec::new(), None);
-    for (path, (named, _)) in args.paths.iter().zip(&problems) {
+    for (path, (named, capacity)) in args.paths.iter().zip(&problems) {
         let comparison = Comparison::run(
             path.display().to_string(),
             named,
             planners,
-            &args.search.options(),
+            &args.search.options().with_capacity(*capacity),
         );
         text.push(comparison.to_string());
         inputs.push(comparison.fields());
         failure = failure.or_else(|| comparison.failure());
         if planning::interrupted() {
+            text.push("stopped by Ctrl-C: the last row is the best so far, and nothing after it was run\n".to_owned());
             break;
         }
     }
@@ -116,7 +120,7 @@ impl<'a> Comparison<'a> {
                 output::plan_fields(self.named, entry.plan.as_ref().ok(), entry.seconds);
             fields["planner"] = entry.planner.into();
             if let Err(error) = &entry.plan {
-                fields["error"] = describe(error, self.named).into();
+                fields["error"] = describe(error, self.named, entry.planner).into();
             }
             fields
         };
@@ -143,7 +147,11 @@ impl<'a> Comparison<'a> {
             .map(|entry| entry.plan.as_ref().err())
             .collect();
         let error = *errors?.first()?;
-        let message = format!("{}: {}", self.title, describe(error, self.named));
+        let message = format!(
+            "{}: {}",
+            self.title,
+            describe(error, self.named, self.entries[0].planner)
+        );
         Some(match error {
             PlanError::DoesNotFit(_) => Failure::does_not_fit(message),
             _ => Failure::bad_input(message),
@@ -155,9 +163,10 @@ impl Display for Comparison<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let problem = self.named.problem();
         let (count, bound) = (Count(problem.buffers().len() as u64), problem.lower_bound());
+        let noun = if count.0 == 1 { "buffer" } else { "buffers" };
         writeln!(
             f,
-            "{}: {count} buffers, lower bound {}",
+            "{}: {count} {noun}, lower bound {}",
             printable(&self.title, 200),
             Bytes(bound)
         )?;
@@ -185,7 +194,9 @@ impl Display for Comparison<'_> {
                         Seconds(*seconds)
                     )?;
                 }
-                Err(error) => writeln!(f, "  {planner:14} {}", describe(error, self.named))?,
+                Err(error) => {
+                    writeln!(f, "  {planner:14} {}", describe(error, self.named, planner))?
+                }
             }
         }
         Ok(())

@@ -2,6 +2,7 @@
 
 use crate::output::Facts;
 use crate::{Failure, values};
+use std::io::Read;
 use std::path::Path;
 use tenpool::formats::{Format, NamedProblem, ReadOptions, tflite, write_atomically};
 use tenpool::planners::{Memory, Plan, VerifiedPlan};
@@ -67,6 +68,7 @@ impl InputArgs {
         path: &Path,
         threads: Option<usize>,
     ) -> Result<(NamedProblem, Facts), Failure> {
+        self.check_unused(path)?;
         if !has_extension(path, "onnx") {
             return Ok((self.read_problem(path)?, Facts::default()));
         }
@@ -80,6 +82,7 @@ impl InputArgs {
 
     #[cfg(not(feature = "exec"))]
     pub fn read(&self, path: &Path, _: Option<usize>) -> Result<(NamedProblem, Facts), Failure> {
+        self.check_unused(path)?;
         Ok((self.read_problem(path)?, Facts::default()))
     }
 
@@ -92,6 +95,24 @@ impl InputArgs {
         }
         self.model.check_unused()?;
         Ok(self.model.budget.budget)
+    }
+
+    #[cfg(not(feature = "exec"))]
+    pub fn budget_as_capacity(&self, _: &Path) -> Result<Option<u64>, Failure> {
+        Ok(None)
+    }
+
+    /// Fails if an option was given that means nothing for this kind of file.
+    fn check_unused(&self, path: &Path) -> Result<(), Failure> {
+        if self.in_place && !has_extension(path, "tflite") {
+            return Err(Failure::usage("--in-place is for .tflite inputs"));
+        }
+        if self.device.is_some() && format_of(path) != Some(Format::Snapshot) {
+            return Err(Failure::usage(
+                "--device is for PyTorch snapshots (.pickle)",
+            ));
+        }
+        Ok(())
     }
 
     /// Copies the TFLite model at `path` to `out`, with `plan` in it.
@@ -125,9 +146,6 @@ impl InputArgs {
         if has_extension(path, "tflite") {
             return self.with_tflite(path, |model| Ok(model.problem().clone()));
         }
-        if self.in_place {
-            return Err(Failure::usage("--in-place is for .tflite inputs"));
-        }
         let mut options = self.memories.options();
         (options.unpin, options.device) = (self.unpin, self.device);
         input_format(path)?
@@ -136,8 +154,15 @@ impl InputArgs {
     }
 }
 
+/// The bytes of a file, or for `-` of standard input.
 pub fn read(path: &Path) -> Result<Vec<u8>, Failure> {
-    std::fs::read(path).map_err(|error| Failure::in_file(path, error))
+    let bytes = if path == Path::new("-") {
+        let mut bytes = Vec::new();
+        std::io::stdin().read_to_end(&mut bytes).map(|_| bytes)
+    } else {
+        std::fs::read(path)
+    };
+    bytes.map_err(|error| Failure::in_file(path, error))
 }
 
 pub fn has_extension(path: &Path, extension: &str) -> bool {

@@ -109,6 +109,11 @@ pub fn title(path: &Path) -> String {
 
 /// The format to write a plan in. Ask before planning, so that a typo costs no search.
 pub fn plan_format(path: &Path) -> Result<Format, Failure> {
+    if path == Path::new("-") {
+        return Err(Failure::usage(
+            "--output needs a file; /dev/stdout prints the plan before the summary",
+        ));
+    }
     format_of(path)
         .filter(|&format| format != Format::Snapshot)
         .ok_or_else(|| {

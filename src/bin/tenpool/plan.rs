@@ -1,6 +1,6 @@
 //! `tenpool plan`.
 
-use crate::input::{InputArgs, has_extension};
+use crate::input::{InputArgs, format_of, has_extension};
 use crate::output::{self, Console, Facts, ReportArgs};
 use crate::planning::{self, SearchArgs};
 use crate::{Failure, values};
@@ -11,7 +11,7 @@ use tenpool::planners::{
     self, Auto, DoesNotFit, Effort, Memory, Options, Plan, PlanError, Planner, Problem,
     VerifiedPlan,
 };
-use tenpool::report::{Report, Seconds};
+use tenpool::report::{Count, Report, Seconds};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -53,7 +53,6 @@ pub fn run(args: &mut Args, console: &Console) -> Result<(), Failure> {
         .filter(|out| !into_model(out))
         .map(output::plan_format)
         .transpose()?;
-    #[cfg(feature = "exec")]
     if let Some(budget) = args.reading.budget_as_capacity(path)? {
         args.capacity = Some(budget.min(args.capacity.unwrap_or(u64::MAX)));
     }
@@ -80,12 +79,16 @@ impl Args {
             (Ok(plan), seconds) => Ok((plan, seconds)),
             (Err(PlanError::DoesNotFit(misfit)), seconds) => {
                 self.show_misfit(path, named, &misfit, seconds, console)?;
+                let cause = describe(&misfit.into(), named, self.planner.name());
                 Err(Failure::does_not_fit(format_args!(
-                    "{}: {misfit}",
+                    "{}: {cause}",
                     path.display()
                 )))
             }
-            (Err(error), _) => Err(Failure::in_file(path, describe(&error, named))),
+            (Err(error), _) => Err(Failure::in_file(
+                path,
+                describe(&error, named, self.planner.name()),
+            )),
         }
     }
 
@@ -107,7 +110,12 @@ impl Args {
         for (key, value) in facts.fields.as_object().into_iter().flatten() {
             fields[key] = value.clone();
         }
-        self.publish(report, fields, seconds, console)
+        self.publish(
+            remark_on_pins(report, path, named),
+            fields,
+            seconds,
+            console,
+        )
     }
 
     fn show_misfit(
@@ -133,8 +141,15 @@ impl Args {
             "memory": misfit.memory.map(|memory| &named.memory_names()[memory]),
             "buffers": Vec::from_iter(misfit.buffers.iter().map(|&buffer| named.name(buffer))),
         });
+        let mut report = Report::of_misfit(&title, named, misfit, attempt.as_ref());
+        if !misfit.proved {
+            report = report.with_remark(match self.planner.name() {
+                "auto" => "the search ran out of budget; a longer --time-limit may find a plan",
+                _ => "this planner does not search; --planner auto may find a plan",
+            });
+        }
         self.publish(
-            Report::of_misfit(&title, named, misfit, attempt.as_ref()),
+            remark_on_pins(report, path, named),
             fields,
             seconds,
             console,
@@ -170,9 +185,39 @@ impl Args {
     }
 }
 
-/// A planner's error, with buffers by name.
-pub fn describe(error: &PlanError, named: &NamedProblem) -> String {
+/// Planning a plan again changes nothing, which would otherwise pass for the best there is.
+fn remark_on_pins<'a>(report: Report<'a>, path: &Path, named: &NamedProblem) -> Report<'a> {
+    let buffers = named.problem().buffers().iter();
+    match buffers.filter(|buffer| buffer.offset().is_some()).count() {
+        // A model's offsets are not the user's to free.
+        _ if format_of(path).is_none() => report,
+        0 => report,
+        1 => report.with_remark("1 offset is fixed; --unpin frees it"),
+        count => report.with_remark(format_args!(
+            "{} offsets are fixed; --unpin frees them",
+            Count(count as u64)
+        )),
+    }
+}
+
+/// The error of the planner called `planner`, with buffers and memories by name.
+pub fn describe(error: &PlanError, named: &NamedProblem, planner: &str) -> String {
     match *error {
+        PlanError::DoesNotFit(ref misfit) if !misfit.proved && planner != Auto.name() => format!(
+            "does not fit in {} bytes with planner {planner}, which needs {} more; auto may find a plan",
+            misfit.capacity, misfit.missing_bytes
+        ),
+        PlanError::DoesNotFit(ref misfit) => {
+            let mut misfit = misfit.clone();
+            match misfit
+                .memory
+                .take()
+                .map(|memory| &named.memory_names()[memory])
+            {
+                Some(name) => format!("memory `{}`: {misfit}", name.escape_debug()),
+                None => misfit.to_string(),
+            }
+        }
         PlanError::FixedOverlap {
             first,
             second,

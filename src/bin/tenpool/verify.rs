@@ -89,6 +89,12 @@ pub fn run(args: &Args, console: &Console) -> Result<(), Failure> {
         fields["tenpool_arena_bytes"] = bytes.into();
         fields["saving_bytes"] = saved.into();
     }
+    let interrupted = planning::interrupted();
+    if interrupted {
+        report = report
+            .with_remark("stopped by Ctrl-C: the audit is complete, but tenpool may save more");
+    }
+    fields["interrupted"] = interrupted.into();
     fields["arena_bytes"] = arena.into();
     fields["valid"] = violations.is_empty().into();
     fields["faults"] = report.faults().collect();
