@@ -2,7 +2,7 @@
 
 use std::io::sink;
 use tenpool::formats::tflite::{self, ModelOptions};
-use tenpool::formats::{Format, NamedProblem, ReadOptions};
+use tenpool::formats::{Format, FormatErrorKind, NamedProblem, ReadOptions};
 use tenpool::planners::{FirstFit, Options, plan, verify, violations};
 use tenpool::report::Report;
 
@@ -59,7 +59,13 @@ pub fn check_round_trip(named: &NamedProblem, format: Format) {
         let memories = named.problem().memories().iter().copied();
         options.memories = named.memory_names().iter().cloned().zip(memories).collect();
     }
-    let again = format.read_problem(&written, &options).unwrap();
+    let again = match format.read_problem(&written, &options) {
+        // CSV refuses a name of several lines that look like rows.
+        Err(error) if error.kind() == FormatErrorKind::Ambiguous && has_long_cell(&written) => {
+            return;
+        }
+        again => again.unwrap(),
+    };
     assert_eq!(again.memory_names(), named.memory_names());
     assert_eq!(
         again.problem().buffers().len(),
@@ -80,4 +86,10 @@ pub fn check_round_trip(named: &NamedProblem, format: Format) {
         assert_eq!(&after.clone().with_memory(pin), before);
         assert_eq!(again.name(index), named.name(index));
     }
+}
+
+/// Whether a quoted cell holds a line break.
+fn has_long_cell(csv: &[u8]) -> bool {
+    let mut quoted = csv.split(|&byte| byte == b'"').skip(1).step_by(2);
+    quoted.any(|cell| cell.contains(&b'\n') || cell.contains(&b'\r'))
 }

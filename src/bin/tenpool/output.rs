@@ -67,6 +67,8 @@ pub struct Facts {
     pub rows: Vec<[String; 3]>,
     /// An object, or null while there is nothing.
     pub fields: Value,
+    /// For a model: the arena that a run would use, and the most that its budget leaves for one.
+    pub arena_and_room: Option<(u64, u64)>,
 }
 
 #[cfg(feature = "exec")]

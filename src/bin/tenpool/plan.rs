@@ -11,7 +11,7 @@ use tenpool::planners::{
     self, Auto, DoesNotFit, Effort, Memory, Options, Plan, PlanError, Planner, Problem,
     VerifiedPlan,
 };
-use tenpool::report::{Count, Report, Seconds};
+use tenpool::report::{Bytes, Count, Report, Seconds};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -56,8 +56,24 @@ pub fn run(args: &mut Args, console: &Console) -> Result<(), Failure> {
     if let Some(budget) = args.reading.budget_as_capacity(path)? {
         args.capacity = Some(budget.min(args.capacity.unwrap_or(u64::MAX)));
     }
-    let (named, facts) = args.reading.read(path, args.search.threads)?;
+    let (named, mut facts) = args.reading.read(path, args.search.threads)?;
     let (plan, seconds) = args.solve(path, &named, console)?;
+    if let Some((usual, room)) = facts.arena_and_room {
+        if plan.arena_bytes() > room {
+            return Err(Failure::does_not_fit(format_args!(
+                "{}: the budget leaves {room} bytes for the arena, and planner {} needs {}",
+                path.display(),
+                args.planner.name(),
+                plan.arena_bytes()
+            )));
+        }
+        if plan.arena_bytes() != usual {
+            let detail = "the arena that `run` and `train` use, and that the total counts";
+            facts
+                .rows
+                .push(["when run".into(), Bytes(usual).to_string(), detail.into()]);
+        }
+    }
     match &args.output {
         Some(out) if into_model(out) => args.reading.write_tflite(path, out, &plan)?,
         Some(out) => output::write_plan(out, &named, &plan)?,

@@ -54,6 +54,9 @@ impl SizingArgs {
         let compiled = CompiledModel::new(onnx.model(), &options).map_err(super::blame(path))?;
         let mut facts = Facts::default();
         summary::describe(&mut facts, compiled.memory(), &options);
+        let memory = compiled.memory();
+        let room = options.budget.unwrap_or(u64::MAX) - (memory.arena_bytes - memory.planned_bytes);
+        facts.arena_and_room = Some((memory.planned_bytes, room));
         let dims = onnx.model().inputs().iter().flat_map(Port::dims);
         let unset = dims.filter_map(|dim| match dim {
             Dim::Symbol(name) if !options.dims.contains_key(name) => {
@@ -70,9 +73,13 @@ impl SizingArgs {
 
     /// Fails if an option was given that means nothing for any other input.
     pub fn check_unused(&self) -> Result<(), Failure> {
-        if self.train || self.recipe.given() || !self.dims.is_empty() {
+        if self.train
+            || self.recipe.given()
+            || !self.dims.is_empty()
+            || !self.budget.allow.is_empty()
+        {
             return Err(Failure::usage(
-                "--dim, --train and its options are for .onnx inputs",
+                "--dim, --allow, --train and its options are for .onnx inputs",
             ));
         }
         Ok(())
