@@ -57,8 +57,9 @@ def train(tenpool: str, model: Path, data: Path, budget: int | None, allow: str)
     if budget:
         command += ["--budget", f"{budget}MiB", "--allow", allow]
     result, peak = measure(command)
-    means = [f"{result['batch_parts']} parts"] if result["batch_parts"] > 1 else []
-    means += [f"{len(result[key])} {key}" for key in ("recomputed", "swapped") if result[key]]
+    memory = result["memory"]
+    means = [f"{memory['batch_parts']} parts"] if memory["batch_parts"] > 1 else []
+    means += [f"{len(memory[key])} {key}" for key in ("recomputed", "swapped") if memory[key]]
     change = weights(saved) - weights(model)
     arena = result["arena_bytes"] / MIB
     return Run(budget, allow, result["seconds"], arena, peak, ", ".join(means), change)

@@ -163,6 +163,19 @@ fn a_budget_is_a_problem_file_s_capacity() {
     folder.write("p.csv", "id,lower,upper,size\na,0,1,64\n");
     folder.text("plan p.csv --budget 64");
     folder.expect(3, "plan p.csv --budget 63");
+    folder.refuses(2, "plan p.csv --allow swap", ".onnx inputs");
+}
+
+#[test]
+fn another_planner_s_plan_of_a_model_is_held_to_the_budget() {
+    let (folder, plan) = (Folder::new(), "plan @residual.onnx --dim batch=8 --train");
+    let budget = &folder.json(plan)["memory"]["arena_bytes"];
+    folder.text(&format!("{plan} --budget {budget}"));
+    folder.refuses(
+        3,
+        &format!("{plan} --budget {budget} --planner bump"),
+        "planner bump needs",
+    );
 }
 
 #[test]

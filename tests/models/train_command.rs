@@ -299,9 +299,15 @@ fn faults_are_named_and_leave_files_as_they_were() {
         (1, "empty --batch 2 --steps 1", "no samples"),
         (
             1,
-            "good --batch 2 --steps 1 --checkpoint kept",
+            "good --batch 2 --steps 1 --checkpoint m.onnx",
             "not a whole checkpoint",
         ),
+        (
+            2,
+            "good --batch 2 --steps 1 --checkpoint kept",
+            "different files",
+        ),
+        (1, "good --batch 64 --steps 1 --drop-last", "no batch of 64"),
         (
             1,
             "good --batch 2 --steps 1 --checkpoint absent/c",
