@@ -216,3 +216,36 @@ def test_a_failed_allocation_is_an_error():
     line = ["train", MODELS / "mobilenet_v2.onnx", "--data", MODELS / "resnet18.data.safetensors"]
     line += ["--lr", 0, "--batch", 20, "--steps", 1, "--threads", 1, "--no-reuse"]
     assert "allocate" in tenpool(*line, status=1, preexec_fn=capped)["error"]
+
+
+@pytest.mark.parametrize(
+    ("name", "budget", "allow"),
+    [
+        ("resnet18", 160, "recompute,swap,microbatch"),
+        ("mobilenet_v2", 96, "recompute,swap,microbatch"),
+        ("mobilenet_v2", 448, "recompute"),
+    ],
+)
+def test_a_step_at_batch_32_is_the_same_under_a_budget(name, budget, allow, tmp_path):
+    model, data, saved = MODELS / f"{name}.onnx", tmp_path / "32.safetensors", tmp_path / "out.onnx"
+    rows = load_file(MODELS / f"{name}.data.safetensors")
+    save_file({key: value[np.arange(32) % len(value)] for key, value in rows.items()}, data)
+    before = weights(model)
+
+    def step(*options):
+        recipe = ["--lr", 0.01, "--batch", 32, "--steps", 1, "--save", saved]
+        result = tenpool("train", model, "--data", data, *recipe, *options)
+        after = weights(saved)
+        return result, np.concatenate([(after[key] - before[key]).ravel() for key in before])
+
+    (_, wanted), (result, change) = step(), step("--budget", f"{budget}MiB", "--allow", allow)
+    assert result["arena_bytes"] <= budget * MIB
+    tolerance = 0.05 if "microbatch" in allow else 0
+    assert wanted.any() and np.linalg.norm(change - wanted) <= tolerance * np.linalg.norm(wanted)
+
+
+def test_streamed_weights_change_no_bit(tmp_path):
+    model = MODELS / "resnet18.onnx"
+    inputs = {"x": load_file(MODELS / "resnet18.data.safetensors")["x"][:1]}
+    streamed = infer(model, inputs, tmp_path, "--budget", "24MiB", "--allow", "swap")
+    assert streamed["y"].tobytes() == infer(model, inputs, tmp_path)["y"].tobytes()
