@@ -1,5 +1,9 @@
 //! Random call sequences, invalid ones included, against an oracle that shares no code with the pool.
 
+#[cfg_attr(
+    not(feature = "swap"),
+    expect(dead_code, reason = "transfers are skipped")
+)]
 mod calls;
 mod oracle;
 mod run;
