@@ -29,6 +29,10 @@ impl Taken {
             .take_while(|range| range.0 <= end)
             .count();
         if touching == 0 {
+            // These lists are most of a pass's memory, so they grow by less than double.
+            if self.0.len() == self.0.capacity() {
+                self.0.reserve_exact(self.0.len() / 4 + 1);
+            }
             self.0.insert(first, (start, end));
             return true;
         }
@@ -39,6 +43,9 @@ impl Taken {
         let grew = core::mem::replace(&mut ranges[first], merged) != merged;
         if touching > 1 {
             self.0.drain(first + 1..first + touching);
+            if 2 * self.0.len() <= self.0.capacity() {
+                self.0.shrink_to_fit();
+            }
         }
         grew
     }

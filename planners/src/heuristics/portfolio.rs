@@ -118,12 +118,14 @@ pub(crate) fn best(layout: &Layout, passes: &[Pass], mut best: Packing, goal: &G
     if done(&best) {
         return best;
     }
-    let (lifetimes, threads) = (
-        Lifetimes::new(&layout.blocks),
-        threads_for(layout, goal.control),
-    );
+    let threads = threads_for(layout, goal.control);
+    // Only skylines need the index, and lowest fit needs the room.
+    let has_skyline = passes.iter().any(|pass| matches!(pass, Skyline(_)));
+    let lifetimes = has_skyline.then(|| Lifetimes::new(&layout.blocks));
     let run = |pass: Pass, limit: u64| match pass {
-        Skyline(priority) => skyline::place(layout, &lifetimes, &priority.order(layout), limit),
+        Skyline(priority) => {
+            skyline::place(layout, lifetimes.as_ref()?, &priority.order(layout), limit)
+        }
         LowestFit(priority) => {
             let fitted = occupancy::place(layout, &[], &priority.order(layout), limit, 0);
             fitted.complete.then_some(fitted.offsets)
