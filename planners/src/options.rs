@@ -45,7 +45,7 @@ pub struct Options {
     /// The most threads to use; zero means one per core. The plan does not depend on it.
     /// Without the `std` feature there is always one.
     pub threads: usize,
-    /// The most bytes the arena may have, over all memories. Planning stops once a plan fits.
+    /// The most bytes the arena may have, over all memories. The search ends once a plan fits.
     pub capacity: Option<u64>,
     /// Replaces the search's budget of counted work, so the plan may differ from run to run.
     /// Without the `std` feature there is no clock, and the budget stays.

@@ -211,12 +211,12 @@ fn fill(
     merit: fn(&Buffer) -> f64,
 ) -> Result<Tenants, DoesNotFit> {
     let (conflicts, problem) = (&run.conflicts, run.conflicts.problem);
-    let pack = |members: &[usize], start, enough| {
+    let pack = |members: &[usize], start| {
         single::solve(
             run,
             Request {
                 members,
-                enough,
+                enough: 0,
                 work: 0,
                 start,
             },
@@ -237,7 +237,7 @@ fn fill(
     if clash.is_none()
         && (last || explain::overfull(problem, candidates.iter().copied(), capacity).is_none())
     {
-        let all = pack(candidates, None, capacity);
+        let all = pack(candidates, None);
         if all.height <= capacity {
             return Ok(Tenants {
                 members: candidates.to_vec(),
@@ -272,7 +272,6 @@ fn fill(
         let packed = pack(
             &tenants.members,
             (round > 0).then(|| tenants.offsets.clone()),
-            0,
         );
         if packed.height > capacity {
             return Err(explain::unproved(

@@ -113,17 +113,17 @@ fn one_memory(run: &Run, wanted: Option<u64>, work: u64) -> Result<Plan, DoesNot
     if capacity < problem.lower_bound() {
         explain::overfull(problem, members.iter().copied(), capacity).map_or(Ok(()), Err)?;
     }
-    let enough = wanted.map_or(0, |_| capacity);
+    // A capacity only ends the search, so the heuristics aim at the bound whatever it is.
     let mut best = single::solve(
         run,
         Request {
             members,
-            enough,
-            work,
+            enough: 0,
+            work: if wanted.is_some() { 0 } else { work },
             start: None,
         },
     );
-    if wanted.is_none() && (best.bound..best.height).contains(&capacity) {
+    if (best.bound..best.height).contains(&capacity) {
         best = single::solve(
             run,
             Request {

@@ -136,7 +136,7 @@ fn nntrainer_v3(conflicts: &Conflicts, members: &[usize], _: &Options) -> Vec<u6
 fn skyline(conflicts: &Conflicts, members: &[usize], options: &Options) -> Vec<u64> {
     let (layout, rows) = conflicts.layout(members);
     let goal = Goal {
-        height: layout.peak().max(options.capacity.unwrap_or(0)),
+        height: layout.peak(),
         control: Control::new(options),
     };
     Layout::by_row(

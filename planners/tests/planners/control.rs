@@ -96,3 +96,14 @@ fn violations_stop_at_the_limit() {
         [0, 3, 10]
     );
 }
+
+#[test]
+fn a_roomy_capacity_still_gets_the_heuristics() {
+    for planner in [&Auto as &dyn Planner, &Skyline] {
+        let roomy = Options::default().with_capacity(1 << 50);
+        assert_eq!(
+            plan(&hard(), planner, &roomy),
+            plan(&hard(), planner, &fast())
+        );
+    }
+}
