@@ -144,6 +144,11 @@ impl<'a> Binder<'a> {
                         stride,
                     }
                 }
+                &Source::WholeInput(index) => Operand::Input {
+                    index,
+                    range,
+                    stride: 0,
+                },
                 &Source::Weight(index, _) if !self.streams => Operand::Weight(index, range),
                 &Source::Moment(weight, moment) => Operand::Moment(weight, moment),
                 Source::Weight(_, constant) | Source::Constant(constant) => {

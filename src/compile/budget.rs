@@ -61,6 +61,18 @@ impl Job<'_> {
 
     /// Scratch grows with the threads, so fewer are tried before a budget is given up.
     pub(crate) fn compile(&self) -> Result<Program, CompileError> {
+        let (weights, moments) = MemoryReport::resident_state(self);
+        if let Some(budget) = self
+            .options
+            .budget
+            .filter(|&budget| budget < weights + moments)
+        {
+            return Err(Job {
+                threads: 1,
+                ..*self
+            }
+            .refuse(budget)?);
+        }
         let refusal = match self.compile_on_all_threads() {
             Err(refusal @ CompileError::DoesNotFit { .. }) if self.threads > 1 => refusal,
             outcome => return outcome,
@@ -72,6 +84,30 @@ impl Job<'_> {
         let mut program = fewer.compile().map_err(|other| milder(refusal, other))?;
         program.seconds *= 2.0;
         Ok(program)
+    }
+
+    /// Finds a budget that works, from the two ends of the ways to split the batch.
+    fn refuse(&self, budget: u64) -> Result<CompileError, CompileError> {
+        let mut smallest = Candidate::new(self, 1)?.tightest()?.report.arena_bytes;
+        let (counts, unsplit) = self.ways_to_split();
+        let mut finest = counts[1..].iter().rev();
+        if let Some(split) = finest.find_map(|&parts| Candidate::new(self, parts).ok()) {
+            smallest = smallest.min(split.tightest()?.report.arena_bytes);
+        }
+        Ok(CompileError::DoesNotFit {
+            budget,
+            smallest,
+            unsplit,
+        })
+    }
+
+    /// The numbers of parts to try, from 1 up, and why there are no more if there could have been.
+    fn ways_to_split(&self) -> (Vec<usize>, Option<String>) {
+        let wanted = self.options.allow.microbatch && self.batch() > 1;
+        match wanted.then(|| self.check_splittable()) {
+            Some(Ok(())) => (part_counts(self.batch()), None),
+            refused => (vec![1], refused.and_then(Result::err)),
+        }
     }
 
     fn compile_on_all_threads(&self) -> Result<Program, CompileError> {
@@ -86,15 +122,7 @@ impl Job<'_> {
         };
         let mut smallest = plain.report.arena_bytes;
         drop((plain, whole));
-        let splittable = self
-            .options
-            .allow
-            .microbatch
-            .then(|| self.check_splittable());
-        let counts = match splittable {
-            Some(Ok(())) => part_counts(self.batch()),
-            _ => vec![1],
-        };
+        let (counts, unsplit) = self.ways_to_split();
         // A model may refuse a particular number of samples, which rules out only that split.
         let candidates = || {
             counts
@@ -116,15 +144,13 @@ impl Job<'_> {
         }
         // These do not depend on the budget, so the smallest of them is sure to work as one.
         for candidate in candidates() {
-            let tightest = candidate.program(&candidate.schedule(Some(0), 0)?, 0)?;
+            let tightest = candidate.tightest()?;
             if tightest.report.arena_bytes <= budget {
                 return Ok(tightest);
             }
             smallest = smallest.min(tightest.report.arena_bytes);
         }
-        let unsplit = splittable
-            .and_then(Result::err)
-            .filter(|_| self.batch() > 1);
+
         Err(CompileError::DoesNotFit {
             budget,
             smallest,
@@ -206,6 +232,10 @@ impl<'a> Candidate<'a> {
             schedule,
             look_ahead,
         )
+    }
+
+    fn tightest(&self) -> Result<Program, CompileError> {
+        self.program(&self.schedule(Some(0), 0)?, 0)
     }
 
     /// A program within `budget` that is faster than `to_beat`, if one is found.

@@ -1,5 +1,6 @@
 //! Why a model cannot be compiled.
 
+use std::collections::HashMap;
 use std::fmt;
 
 use crate::ops::Fault;
@@ -55,20 +56,52 @@ impl fmt::Display for NodeFault {
     }
 }
 
+impl NodeFault {
+    pub(crate) fn new(node: impl fmt::Display, cause: impl fmt::Display) -> Self {
+        Self {
+            node: node.to_string(),
+            cause: cause.to_string(),
+        }
+    }
+
+    /// What stands in brackets after a node's name.
+    fn operator(&self) -> &str {
+        let bracketed = self.node.rsplit_once("\" (");
+        bracketed.map_or("", |(_, operator)| operator)
+    }
+}
+
+/// A line for each operator and cause.
 fn list(faults: &[NodeFault]) -> String {
-    faults
+    const MOST_LINES: usize = 50;
+    let (mut groups, mut known) = (Vec::new(), HashMap::new());
+    for fault in faults {
+        let key = (fault.operator(), &fault.cause);
+        let group = *known.entry(key).or_insert(groups.len());
+        match groups.get_mut(group) {
+            Some((_, others)) => *others += 1,
+            None => groups.push((fault, 0usize)),
+        }
+    }
+    let lines = groups
         .iter()
-        .flat_map(|fault| ["\n  ".into(), fault.to_string()])
-        .collect::<Vec<String>>()
-        .concat()
+        .take(MOST_LINES)
+        .map(|&(fault, others)| match others {
+            0 => format!("\n  {fault}"),
+            _ => format!("\n  {} nodes, such as {fault}", others + 1),
+        });
+    let rest = groups
+        .len()
+        .checked_sub(MOST_LINES)
+        .filter(|&rest| rest > 0);
+    lines
+        .chain(rest.map(|rest| format!("\n  and {rest} more causes")))
+        .collect()
 }
 
 impl CompileError {
     pub(super) fn at(node: impl fmt::Display, fault: Fault) -> Self {
-        let located = NodeFault {
-            node: node.to_string(),
-            cause: fault.to_string(),
-        };
+        let located = NodeFault::new(node, &fault);
         match fault {
             Fault::Unsupported(_) => Self::Unsupported(vec![located]),
             _ => Self::Invalid(located),

@@ -6,6 +6,7 @@ use super::draft::Draft;
 use super::origin::Scope;
 use super::{CompileError, NodeFault, support};
 use crate::graph::{Attribute, Graph, Model, Node, NodeKind};
+use crate::ops::cast::cast;
 use crate::ops::{self, Fault, Site, Source, Value, branch, custom, invalid, unsupported};
 use crate::tensor::ElementType;
 
@@ -99,6 +100,7 @@ impl<'m> Expander<'_, 'm> {
         inputs: &[Option<Value>],
         mut frame: Frame<'_, 'm>,
     ) -> Expanded {
+        support::check_opset(graph)?;
         for (index, name) in graph.parameters.iter().enumerate() {
             frame
                 .values
@@ -114,7 +116,7 @@ impl<'m> Expander<'_, 'm> {
             frame.values.insert(name, weights[index]);
         }
         for node in graph.nodes() {
-            let outputs = match self.node(node, &frame) {
+            let outputs = match self.node(node, graph.needed_outputs(node), &frame) {
                 Err(CompileError::Unsupported(faults)) => {
                     self.unsupported.extend(faults);
                     None
@@ -131,7 +133,7 @@ impl<'m> Expander<'_, 'm> {
         Ok(frame.slots(&graph.outputs))
     }
 
-    fn node(&mut self, node: &'m Node, frame: &Frame<'_, 'm>) -> Expanded {
+    fn node(&mut self, node: &'m Node, needed: usize, frame: &Frame<'_, 'm>) -> Expanded {
         let Some(inputs) = frame.slots(&node.inputs) else {
             return Ok(None);
         };
@@ -162,18 +164,51 @@ impl<'m> Expander<'_, 'm> {
                 self.branch(node, &site, frame)?
             }
             kind => {
-                let outputs = self.draft.build(|flow| lower(flow, kind, &site))?;
+                let outputs = match self.draft.build(|flow| lower(flow, kind, &site)) {
+                    Err(CompileError::Unsupported(faults)) => {
+                        self.unsupported.extend(faults);
+                        return Ok(self.as_if_in_f32(kind, &site));
+                    }
+                    outputs => outputs?,
+                };
                 self.draft.record(&inputs, &outputs);
                 Some(outputs.into_iter().map(Some).collect())
             }
         };
         match outputs {
-            Some(outputs) if outputs.len() < site.output_count => {
+            Some(outputs) if outputs.len() < needed => {
                 let fault = unsupported!("output {} is not computed", outputs.len());
                 Err(CompileError::at(node, fault))
             }
             outputs => Ok(outputs),
         }
+    }
+
+    /// Stand-ins for the outputs of a node that was refused for its type of float. With them the
+    /// nodes after it can be checked too.
+    fn as_if_in_f32(&mut self, kind: &NodeKind, site: &Site<'_>) -> Option<Slots> {
+        let flow = &mut self.draft.flow;
+        let mut elements = site
+            .inputs
+            .iter()
+            .flatten()
+            .map(|&input| flow.element(input));
+        let float = elements.find(|&element| element.is_float() && element != ElementType::F32)?;
+        let retype = |flow: &mut ops::Flow, value, from, to| match flow.element(value) == from {
+            true => cast(flow, value, to).ok(),
+            false => Some(value),
+        };
+        let inputs = site.inputs.iter();
+        let inputs = inputs.map(|&input| retype(flow, input?, float, ElementType::F32));
+        let inputs = &inputs.collect::<Slots>();
+        let outputs = lower(flow, kind, &Site { inputs, ..*site })
+            .ok()?
+            .into_iter();
+        Some(
+            outputs
+                .map(|output| retype(flow, output, ElementType::F32, float))
+                .collect(),
+        )
     }
 
     fn scope(&mut self, graph: &Graph, parent: usize) -> usize {

@@ -11,6 +11,7 @@ mod draft;
 mod error;
 mod expand;
 mod fuse;
+mod objective;
 mod options;
 pub(crate) mod origin;
 mod passes;
@@ -29,8 +30,8 @@ use std::sync::Arc;
 pub use error::{CompileError, NodeFault};
 pub use options::{Allow, Options, Training};
 pub use report::MemoryReport;
-pub(crate) use signature::{Form, Mode, Signature, converts, label_dims};
-pub(crate) use support::check_support;
+pub(crate) use signature::{Form, Mode, Signature, converts};
+pub(crate) use support::with_all_refusals;
 
 use crate::graph::Model;
 use crate::ops::spill::MomentFile;

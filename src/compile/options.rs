@@ -103,6 +103,9 @@ pub struct Training {
     pub clip_norm: Option<f32>,
     /// Names of weights to leave alone; `*` stands for any text.
     pub freeze: Vec<String>,
+    /// The outputs' axis that cross-entropy finds its classes on, counted from the end if negative.
+    /// Default: that of a final `Softmax`, or else the last or axis 1, as the labels' shape says.
+    pub class_axis: Option<isize>,
 }
 
 impl Training {
@@ -114,6 +117,7 @@ impl Training {
             optimizer,
             clip_norm: None,
             freeze: Vec::new(),
+            class_axis: None,
         }
     }
 
@@ -147,6 +151,13 @@ impl Training {
         }
         if self.losses.is_empty() {
             Some("training needs a loss".into())
+        } else if self.class_axis.is_some()
+            && self
+                .losses
+                .iter()
+                .all(|&(_, loss)| loss != Loss::CrossEntropy)
+        {
+            Some("only cross-entropy has a class axis".into())
         } else if self
             .clip_norm
             .is_some_and(|norm| norm.is_nan() || norm <= 0.0)

@@ -5,11 +5,11 @@ use super::fuse::{fuse, fuse_gradients};
 use super::origin::{Origins, Scope};
 use super::proportion::check_proportional;
 use super::prune::{prune, spread_forward};
-use super::signature::{Form, add_input, add_output, label_dims};
-use super::train::{Objective, add_training, hoist, trained_weights};
+use super::signature::{Form, add_input, add_output};
+use super::train::{add_training, hoist, trained_weights};
 use super::{CompileError, Job, Mode, expand, samples};
 use crate::graph::TensorType;
-use crate::ops::loss::{Loss, add_loss};
+
 use crate::ops::{Fault, Flow, Source, Value};
 use crate::tensor::ElementType;
 
@@ -23,6 +23,9 @@ pub(super) struct Lowered {
     /// each with its value if the caller wants it.
     pub(super) outputs: Vec<(TensorType, Option<Value>)>,
     pub(super) losses: Vec<Value>,
+    pub(super) class_axes: Vec<Option<usize>>,
+    pub(super) guesses_classes: bool,
+    pub(super) notes: Vec<String>,
 }
 
 impl Job<'_> {
@@ -39,7 +42,7 @@ impl Job<'_> {
     }
 
     /// `ty` with `samples` in place of the batch, if it has one.
-    fn resized(&self, ty: &TensorType, samples: usize) -> Result<TensorType, Fault> {
+    pub(super) fn resized(&self, ty: &TensorType, samples: usize) -> Result<TensorType, Fault> {
         let mut dims = ty.dims().to_vec();
         if self.has_batch(ty) {
             dims[0] = samples;
@@ -90,9 +93,7 @@ impl Job<'_> {
     /// Why the batch cannot run in parts, if it cannot.
     pub(super) fn check_splittable(&self) -> Result<(), String> {
         let batch = self.batch();
-        if batch < 2 {
-            return Err("it has one sample".into());
-        }
+
         let draft = |samples| {
             let mut draft = self
                 .forward(samples)
@@ -139,6 +140,9 @@ impl Job<'_> {
                 .collect(),
             outputs: Vec::new(),
             losses: Vec::new(),
+            class_axes: Vec::new(),
+            guesses_classes: false,
+            notes: Vec::new(),
         };
         self.add_outputs(&mut lowered, &results)?;
         if let (Some(training), Some(trained)) = (training, trained) {
@@ -202,53 +206,6 @@ impl Job<'_> {
             _ => return Err(crate::ops::invalid!("it loses its batch axis")),
         }
         Ok(TensorType::new(element, &dims)?)
-    }
-
-    fn add_losses(
-        &self,
-        lowered: &mut Lowered,
-        training: &super::Training,
-        results: &[Value],
-    ) -> Result<Objective, CompileError> {
-        let mut objective = Objective {
-            forward_steps: lowered.draft.flow.steps.len(),
-            seeds: Vec::new(),
-            losses: Vec::new(),
-        };
-        let parts = lowered.parts;
-        for (&(output, loss), (form, shape)) in training.losses.iter().zip(&self.signature.labels) {
-            let (index, result) = (lowered.inputs.len(), results[output]);
-            let dims = lowered.outputs[output].0.dims();
-            lowered
-                .draft
-                .enter(&self.model.outputs()[output], "Loss", 0, false);
-            lowered.draft.build(|flow| {
-                let usual = if loss == Loss::CrossEntropy {
-                    ElementType::I64
-                } else {
-                    ElementType::F32
-                };
-                let held = form.element.unwrap_or(usual);
-                let ty = TensorType::new(
-                    held,
-                    shape.as_deref().unwrap_or(label_dims(loss, held, dims)),
-                )?;
-                let element = if held.is_float() {
-                    ElementType::F32
-                } else {
-                    usual
-                };
-                let part = (self.resized(&ty, self.batch() / parts)?, form.layout);
-                let labels = add_input(flow, index, &part, element)?;
-                let (value, seed) =
-                    add_loss(flow, (loss, training.reduction), [result, labels], parts)?;
-                lowered.inputs.push((ty, parts > 1));
-                objective.losses.push(value);
-                objective.seeds.extend(seed.map(|seed| (result, seed)));
-                Ok(())
-            })?;
-        }
-        Ok(objective)
     }
 }
 

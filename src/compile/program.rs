@@ -67,6 +67,11 @@ pub(crate) struct Program {
     /// Each output's type for the whole batch, and where one part of it is left, if it is wanted.
     pub(crate) outputs: Vec<(TensorType, Option<Operand>)>,
     pub(crate) losses: Vec<Operand>,
+    /// For each loss, the output's axis that holds classes, if it has one.
+    pub(crate) class_axes: Vec<Option<usize>>,
+    /// Whether labels of the usual shape would fit another class axis too.
+    guesses_classes: bool,
+    pub(crate) notes: Vec<String>,
     pub(crate) requests: Requests,
     pub(crate) plan: SavedPlan,
     pub(crate) origins: Origins,
@@ -89,7 +94,8 @@ impl Program {
         (ours.mode, &ours.inputs) == (wanted.mode, &wanted.inputs)
             && labels.all(|((wanted, ours), ty)| {
                 fits(&wanted.0, &ours.0, ty)
-                    && (wanted.1 == ours.1 || wanted.1.as_deref() == Some(ty.dims()))
+                    && (wanted.1 == ours.1
+                        || (wanted.1.as_deref() == Some(ty.dims()) && !self.guesses_classes))
             })
             && outputs.all(|((wanted, ours), (ty, _))| match (wanted, ours) {
                 (Some(wanted), Some(ours)) => fits(wanted, ours, ty),
@@ -141,6 +147,9 @@ impl Program {
             inputs: lowered.inputs.iter().map(|(ty, _)| ty.clone()).collect(),
             outputs,
             losses,
+            class_axes: lowered.class_axes.clone(),
+            guesses_classes: lowered.guesses_classes,
+            notes: lowered.notes.clone(),
             plan: pool.save_plan()?,
             report: MemoryReport::new(
                 job,

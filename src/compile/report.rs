@@ -51,6 +51,23 @@ pub struct MemoryReport {
 }
 
 impl MemoryReport {
+    /// The bytes of weights and of optimiser state that stay in memory.
+    pub(super) fn resident_state(job: &Job<'_>) -> (u64, u64) {
+        let (mut weights, mut state) = (0, 0);
+        let moments = moment_counts(job.model, job.options);
+        for ((_, weight), moments) in job.model.weights().iter().zip(moments) {
+            let bytes = (weight.tensor_type().bytes() as u64).next_multiple_of(ALIGNMENT);
+            if !matches!(job.residency, Residency::StreamedWeights) || weight.file_range().is_none()
+            {
+                weights += bytes;
+            }
+            if !matches!(job.residency, Residency::SpilledMoments(_)) {
+                state += bytes * moments as u64;
+            }
+        }
+        (weights, state)
+    }
+
     /// The report of a program with an empty arena.
     pub(super) fn outside_arena(
         job: &Job<'_>,
@@ -63,17 +80,7 @@ impl MemoryReport {
             optimizer_swapped: matches!(job.residency, Residency::SpilledMoments(_)),
             ..Self::default()
         };
-        let streams = matches!(job.residency, Residency::StreamedWeights);
-        let moments = moment_counts(job.model, job.options);
-        for ((_, weight), moments) in job.model.weights().iter().zip(moments) {
-            let bytes = (weight.tensor_type().bytes() as u64).next_multiple_of(ALIGNMENT);
-            if !streams || weight.file_range().is_none() {
-                report.weight_bytes += bytes;
-            }
-            if !report.optimizer_swapped {
-                report.optimizer_bytes += bytes * moments as u64;
-            }
-        }
+        (report.weight_bytes, report.optimizer_bytes) = Self::resident_state(job);
         let flow = &lowered.draft.flow;
         let values = abstraction.values.iter();
         let constants = values.filter(|&&value| matches!(flow.source(value), Source::Constant(_)));

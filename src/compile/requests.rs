@@ -40,6 +40,18 @@ impl Requests {
         0..=self.steps.saturating_sub(1)
     }
 
+    /// Whether the pool's tensor of this name is read from the model's file.
+    pub(crate) fn is_streamed(&self, name: Option<&str>) -> bool {
+        let index = name.and_then(|name| name.rsplit_once('#')?.1.parse::<usize>().ok());
+        match index.and_then(|index| self.roots.get(index)) {
+            Some(root) => root.file.is_some(),
+            None => !self
+                .roots
+                .iter()
+                .any(|root| root.swaps && root.file.is_none()),
+        }
+    }
+
     /// A pool that is ready to be finalized, and the handles of its roots and views.
     pub(crate) fn register(&self) -> pool::Result<(Pool<'static>, Vec<TensorId>)> {
         let mut pool = Pool::new();

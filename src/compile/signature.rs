@@ -1,7 +1,7 @@
 //! What a program is compiled for: the kind of run, and the form of the caller's tensors.
 
 use crate::graph::{Dims, TensorType};
-use crate::ops::loss::Loss;
+
 use crate::ops::{self, Flow, Source, Value, apply};
 use crate::tensor::{ElementType, Layout};
 
@@ -35,14 +35,6 @@ pub(crate) struct Signature {
     pub(crate) labels: Vec<(Form, Option<Dims>)>,
     /// `None` for an output that nobody reads.
     pub(crate) outputs: Vec<Option<Form>>,
-}
-
-/// The shape of labels that state none: the output's, or a class index for each of its rows.
-pub(crate) fn label_dims(loss: Loss, element: ElementType, output: &[usize]) -> &[usize] {
-    match output {
-        [rows @ .., _] if loss == Loss::CrossEntropy && !element.is_float() => rows,
-        dims => dims,
-    }
 }
 
 /// Whether values may be converted at the boundary. Fractions are never cut off silently.

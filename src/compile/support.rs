@@ -1,5 +1,6 @@
-//! Listing every operator and attribute that we cannot honour, before shapes are known.
+//! Listing every operator and attribute that we cannot honour, whatever the shapes.
 
+use std::collections::HashSet;
 use std::ops::RangeInclusive;
 
 use super::{CompileError, NodeFault};
@@ -9,39 +10,38 @@ use crate::ops;
 /// The versions of ONNX's operator set whose definitions we follow.
 const OPSETS: RangeInclusive<i64> = 9..=ops::NEWEST_OPSET;
 
-pub(crate) fn check_support(model: &Model) -> Result<(), CompileError> {
-    let mut faults = Vec::new();
-    for graph in [model.entry()]
-        .into_iter()
-        .chain(model.subgraphs().values())
-    {
-        if !OPSETS.contains(&graph.opset) {
-            faults.push(NodeFault {
-                node: format!("graph {:?}", graph.name),
-                cause: format!("operator set {}, outside {OPSETS:?}", graph.opset),
-            });
+/// Adds to a refusal what the nodes that it kept from being expanded would be refused for.
+pub(crate) fn with_all_refusals(model: &Model, error: CompileError) -> CompileError {
+    let CompileError::Unsupported(mut faults) = error else {
+        return error;
+    };
+    let (mut waiting, mut called) = (vec![model.entry()], HashSet::new());
+    let mut listed: HashSet<String> = faults.iter().map(|fault| fault.node.clone()).collect();
+    while let Some(graph) = waiting.pop() {
+        for node in graph.nodes() {
+            let attributes = node.attributes.iter().map(|(name, value)| (&**name, value));
+            let causes = refusals(node, attributes);
+            if !causes.is_empty() && listed.insert(node.to_string()) {
+                faults.push(NodeFault::new(node, causes.join(", ")));
+            }
+            waiting.extend(node.branches());
+            if let NodeKind::Call(name) = &node.kind
+                && called.insert(name)
+            {
+                waiting.push(&model.subgraphs()[name]);
+            }
         }
-        check_graph(graph, &mut faults);
     }
-    match faults.is_empty() {
-        true => Ok(()),
-        false => Err(CompileError::Unsupported(faults)),
-    }
+    CompileError::Unsupported(faults)
 }
 
-fn check_graph(graph: &Graph, faults: &mut Vec<NodeFault>) {
-    for node in graph.nodes() {
-        let attributes = node.attributes.iter().map(|(name, value)| (&**name, value));
-        let causes = refusals(node, attributes);
-        if !causes.is_empty() {
-            faults.push(NodeFault {
-                node: node.to_string(),
-                cause: causes.join(", "),
-            });
-        }
-        node.branches()
-            .for_each(|branch| check_graph(branch, faults));
+pub(super) fn check_opset(graph: &Graph) -> Result<(), CompileError> {
+    if OPSETS.contains(&graph.opset) {
+        return Ok(());
     }
+    let cause = format!("operator set {}, outside {OPSETS:?}", graph.opset);
+    let fault = NodeFault::new(format_args!("graph {:?}", graph.name), cause);
+    Err(CompileError::Unsupported(vec![fault]))
 }
 
 /// What cannot be honoured about `node` when it has these attributes.

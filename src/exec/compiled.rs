@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGua
 use super::state::{Entry, State};
 use super::{CompileError, Error, Execution, MemoryReport, Options, shapes};
 use crate::compile::program::Program;
-use crate::compile::{Form, Job, Mode, Residency, Signature, check_support};
+use crate::compile::{Form, Job, Mode, Residency, Signature, with_all_refusals};
 use crate::graph::{Constant, Model};
 use crate::planners::{Plan, VerifiedPlan, verify};
 use crate::tensor::Layout;
@@ -39,7 +39,6 @@ impl CompiledModel {
     /// Compiles and plans `model` for the shapes in `options`: a training step if they ask for
     /// training, and otherwise inference. No weight is loaded and no arena allocated until a run.
     pub fn new(model: &Model, options: &Options) -> Result<Self, Error> {
-        check_support(model)?;
         options.check(model)?;
         let types = shapes::initial_types(model, options)?;
         shapes::check_symbols(model, types.iter())?;
@@ -67,7 +66,8 @@ impl CompiledModel {
             residency: &Residency::Shared,
             signature: &signature,
         };
-        let (first, residency) = threads.install(|| job.compile_first())?;
+        let compiled = threads.install(|| job.compile_first());
+        let (first, residency) = compiled.map_err(|error| with_all_refusals(model, error))?;
         let shared = Arc::new(Shared {
             state: RwLock::new(State::new(model, options, &residency)),
             model: model.clone(),

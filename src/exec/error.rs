@@ -103,4 +103,10 @@ pub enum Error {
         /// The system's error.
         source: std::io::Error,
     },
+    /// The file that a budget swaps tensors to could not be made, written or read.
+    #[error(
+        "cannot use a temporary file in {}: {}; set TMPDIR to a folder with room",
+        std::env::temp_dir().display(), .0.kind()
+    )]
+    TemporaryFile(#[source] std::io::Error),
 }

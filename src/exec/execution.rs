@@ -113,6 +113,12 @@ impl<'a> Execution<'a> {
         Ok(&self.session()?.program.report)
     }
 
+    /// What was decided for the user in the last run or preparation, or as first compiled, such as
+    /// taking a loss from before a final `Softmax`.
+    pub fn notes(&self) -> Result<&[String], Error> {
+        Ok(&self.session()?.program.notes)
+    }
+
     /// All the memory of a binding that is owned or mutable, to fill it again.
     pub fn bytes_mut(&mut self, slot: Slot) -> Result<&mut [u8], Error> {
         let binding = self.session_mut()?.binding_mut(slot)?;

@@ -9,7 +9,7 @@ use super::state::State;
 use super::{Binding, Error, NodeFault, Observer, Operation, Pass};
 use crate::compile::origin::Origin;
 use crate::compile::program::{Launch, Operand, Program, Task};
-use crate::ops::{Io, MAX_INPUTS, MAX_OUTPUTS, Round};
+use crate::ops::{Fault, Io, MAX_INPUTS, MAX_OUTPUTS, Round};
 use crate::pool::{self, Allocation, Order, Pool, TensorId, TensorMut, TensorRef};
 
 /// The shared state, as far as this kind of run may touch it.
@@ -292,11 +292,9 @@ impl Machine {
             Some(input) => task.op.run_in_place(input, &mut io),
             None => task.op.run(&mut io),
         };
-        outcome.map_err(|fault| {
-            Error::Step(NodeFault {
-                node: origin.to_string(),
-                cause: fault.to_string(),
-            })
+        outcome.map_err(|fault| match fault {
+            Fault::TemporaryFile(error) => Error::TemporaryFile(error),
+            _ => Error::Step(NodeFault::new(origin, fault)),
         })
     }
 }

@@ -6,8 +6,10 @@ use super::compiled::Shared;
 use super::machine::{Access, Boundary, Machine};
 use super::{Binding, Error, Loss, Observer, Slot, shapes};
 use crate::compile::program::Program;
-use crate::compile::{Form, Mode, Signature, converts, label_dims};
+use crate::compile::{Form, Mode, Signature, converts};
 use crate::graph::TensorType;
+use crate::ops::loss::label_dims;
+use crate::pool::ErrorKind;
 use crate::tensor::{ElementType, Layout};
 
 /// Everything that a started run takes with it to its thread.
@@ -175,8 +177,14 @@ impl<'a> Session<'a> {
             (_, Some(shape)) => shape,
             (Slot::Output(index), None) => self.output_type(index)?.dims(),
             (Slot::Labels(output), None) => {
-                let (_, loss) = self.objectives()[self.loss_of(output)?];
-                label_dims(loss, binding.element, self.output_type(output)?.dims())
+                let loss = self.loss_of(output)?;
+                let usual = &self.shared.first.class_axes[loss];
+                let class_axis = *self.program.class_axes.get(loss).unwrap_or(usual);
+                &label_dims(
+                    class_axis,
+                    binding.element,
+                    self.output_type(output)?.dims(),
+                )
             }
         };
         shapes::tensor_type(slot, binding.element, dims)
@@ -249,9 +257,24 @@ impl<'a> Session<'a> {
         }
         let program = self.select(mode)?;
         self.check_bindings(&program)?;
+        self.run_program(mode, &program)
+            .map_err(|error| match error {
+                Error::Pool(error) => match *error.kind() {
+                    ErrorKind::Io(kind) if !program.requests.is_streamed(error.tensor()) => {
+                        Error::TemporaryFile(std::io::Error::new(kind, error))
+                    }
+                    _ => Error::Pool(error),
+                },
+                other => other,
+            })?;
+        self.program = program;
+        Ok(())
+    }
+
+    fn run_program(&mut self, mode: Mode, program: &Arc<Program>) -> Result<(), Error> {
         // The old arena goes before the new one comes, so that a budget holds throughout.
         self.machine
-            .take_if(|machine| !Arc::ptr_eq(&machine.program, &program));
+            .take_if(|machine| !Arc::ptr_eq(&machine.program, program));
         let machine = match &mut self.machine {
             Some(machine) => machine,
             none => none.insert(Machine::new(program.clone(), self.shared.options.poison)?),
@@ -272,7 +295,6 @@ impl<'a> Session<'a> {
             let state = &*self.shared.read_state()?;
             threads.install(|| machine.run(Access::Read(state), boundary))?;
         }
-        self.program = program;
         Ok(())
     }
 }

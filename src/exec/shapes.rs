@@ -57,10 +57,7 @@ fn symbols<'p, 's>(
     port.dims()
         .iter()
         .zip(shape)
-        .filter_map(|(dim, &length)| match dim {
-            Dim::Symbol(name) => Some((name, length)),
-            _ => None,
-        })
+        .filter_map(|(dim, &length)| Some((dim.shared_name()?, length)))
 }
 
 /// The type of input `index` with this shape, if the model's declaration allows it.

@@ -103,10 +103,9 @@ impl State {
     /// Fills `bytes` from byte `at` of an entry, within which they must lie.
     pub(crate) fn read(&self, entry: &Entry, at: usize, bytes: &mut [u8]) -> Result<(), Error> {
         if let (Residency::SpilledMoments(file), Some(moment)) = (&self.residency, entry.moment) {
-            let name = &self.model.weights()[entry.weight].0;
             return file
                 .read((entry.weight, moment), at, bytes)
-                .map_err(failed_to("read the moments of", name));
+                .map_err(Error::TemporaryFile);
         }
         bytes.copy_from_slice(&self.pool.get(self.tensor(entry)?)?.bytes()[at..][..bytes.len()]);
         Ok(())
@@ -115,10 +114,9 @@ impl State {
     /// The reverse of [`read`](Self::read).
     pub(crate) fn write(&mut self, entry: &Entry, at: usize, bytes: &[u8]) -> Result<(), Error> {
         if let (Residency::SpilledMoments(file), Some(moment)) = (&self.residency, entry.moment) {
-            let name = &self.model.weights()[entry.weight].0;
             return file
                 .write((entry.weight, moment), at, bytes)
-                .map_err(failed_to("write the moments of", name));
+                .map_err(Error::TemporaryFile);
         }
         let tensor = self.tensor(entry)?;
         self.pool.get_mut(tensor)?.into_bytes()[at..][..bytes.len()].copy_from_slice(bytes);

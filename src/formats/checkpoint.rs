@@ -219,7 +219,9 @@ fn mismatch(how: String) -> FormatError {
 impl From<exec::Error> for FormatError {
     fn from(error: exec::Error) -> Self {
         match error {
-            exec::Error::Io { .. } | exec::Error::Pool(_) => Self::new(FormatErrorKind::Io, error),
+            exec::Error::Io { .. } | exec::Error::Pool(_) | exec::Error::TemporaryFile(_) => {
+                Self::new(FormatErrorKind::Io, error)
+            }
             _ => Self::unsupported(error),
         }
     }

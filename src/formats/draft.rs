@@ -104,6 +104,7 @@ impl Draft {
             memory_names,
             notes: self.notes,
             remarks: self.remarks,
+            earlier_bytes: 0,
         };
         Ok((
             named,

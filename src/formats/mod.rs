@@ -32,7 +32,7 @@ mod snapshot;
 pub(crate) mod text;
 pub mod tflite;
 
-pub use atomic::write_atomically;
+pub use atomic::{check_writable, write_atomically};
 pub use error::{FormatError, FormatErrorKind, Place};
 pub use format::{Format, ReadOptions};
 pub use named::NamedProblem;

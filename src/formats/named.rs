@@ -24,6 +24,7 @@ pub struct NamedProblem {
     pub(crate) notes: Vec<Note>,
     /// Choices made in reading the file, which a summary should mention.
     pub(crate) remarks: Vec<String>,
+    pub(super) earlier_bytes: u64,
 }
 
 /// A column of text about each buffer, which is carried along and not interpreted.
@@ -64,6 +65,7 @@ impl NamedProblem {
             names,
             notes: Vec::new(),
             remarks: Vec::new(),
+            earlier_bytes: 0,
         })
     }
 
@@ -83,6 +85,12 @@ impl NamedProblem {
     /// The names of the problem's memories, in order.
     pub fn memory_names(&self) -> &[String] {
         &self.memory_names
+    }
+
+    /// For a snapshot, the memory that was in use when its recording began. No buffer stands for
+    /// it, so it is needed beside the arena. The first memory's capacity has been lowered by it.
+    pub fn earlier_bytes(&self) -> u64 {
+        self.earlier_bytes
     }
 
     /// Whether the memories are worth mentioning: there are several, or one with a name.

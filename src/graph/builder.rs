@@ -1,7 +1,7 @@
 //! Building a graph and putting its nodes in order.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeSet, BinaryHeap, HashMap};
+use std::collections::{BTreeSet, BinaryHeap, HashMap, HashSet};
 
 use petgraph::Direction;
 use petgraph::algo::toposort;
@@ -31,13 +31,44 @@ pub struct Graph {
     /// Edges run from producer to consumer. Operand order is in the nodes.
     pub(crate) dag: DiGraph<Node, ()>,
     order: Vec<NodeIndex>,
+    /// The names that the outputs depend on.
+    needed: HashSet<String>,
     nesting: usize,
 }
 
 impl Graph {
-    /// The nodes, producers first, and otherwise as their author listed them.
+    /// The nodes that the outputs need: producers first, and otherwise as their author listed them.
     pub(crate) fn nodes(&self) -> impl Iterator<Item = &Node> {
         self.order.iter().map(|&index| &self.dag[index])
+    }
+
+    /// How many of a node's outputs there are up to the last that is needed.
+    pub(crate) fn needed_outputs(&self, node: &Node) -> usize {
+        let last = node
+            .outputs
+            .iter()
+            .rposition(|name| self.needed.contains(name));
+        last.map_or(0, |last| last + 1)
+    }
+
+    /// Whether an output depends on a name that this graph does not define. If none does, the name
+    /// no longer counts as undefined.
+    pub(crate) fn misses(&mut self, name: &str) -> bool {
+        self.captures.remove(name) && self.needed.contains(name)
+    }
+
+    /// Drops from the order whatever no output depends on.
+    fn keep_needed(&mut self) {
+        self.needed.extend(self.outputs.iter().cloned());
+        for index in std::mem::take(&mut self.order).into_iter().rev() {
+            let node = &self.dag[index];
+            if self.needed_outputs(node) > 0 {
+                let reads = node.reads().cloned();
+                self.needed.extend(reads);
+                self.order.push(index);
+            }
+        }
+        self.order.reverse();
     }
 }
 
@@ -63,6 +94,7 @@ impl GraphBuilder {
             captures: BTreeSet::new(),
             dag: DiGraph::new(),
             order: Vec::new(),
+            needed: HashSet::new(),
             nesting: 0,
         };
         Self { graph }
@@ -142,6 +174,7 @@ impl GraphBuilder {
             });
         }
         graph.order = stable_order(&graph.dag);
+        graph.keep_needed();
         Ok(graph)
     }
 }
@@ -181,14 +214,7 @@ fn link(graph: &Graph) -> Result<(Edges, BTreeSet<String>), GraphError> {
     let mut edges = Vec::new();
     let mut captures = BTreeSet::new();
     for reader in graph.dag.node_indices() {
-        let node = &graph.dag[reader];
-        let captured = node.branches().flat_map(|branch| &branch.captures);
-        for name in node
-            .inputs
-            .iter()
-            .filter(|name| !name.is_empty())
-            .chain(captured)
-        {
+        for name in graph.dag[reader].reads() {
             match producers.get(name) {
                 Some(producer) => edges.extend(producer.map(|producer| (producer, reader))),
                 None => _ = captures.insert(name.clone()),

@@ -25,7 +25,7 @@ pub enum Attribute {
     Graph(Box<Graph>),
     /// Inside a called subgraph: the calling node's attribute of this name.
     Reference(String),
-    /// A kind of value that no operator takes, by its name in the file.
+    /// A value that no operator takes: its kind in the file, or why it cannot be read.
     Other(String),
 }
 
@@ -133,6 +133,13 @@ impl Node {
             Some(output) if self.name.is_empty() => output,
             _ => &self.name,
         }
+    }
+
+    /// The names that it reads, in its branches too.
+    pub(crate) fn reads(&self) -> impl Iterator<Item = &String> {
+        let captured = self.branches().flat_map(|branch| &branch.captures);
+        let named = self.inputs.iter().filter(|name| !name.is_empty());
+        named.chain(captured)
     }
 
     pub(crate) fn branches(&self) -> impl Iterator<Item = &Graph> {

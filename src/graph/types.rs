@@ -15,7 +15,8 @@ pub(crate) type Dims = SmallVec<[usize; 5]>;
 pub enum Dim {
     /// A known length.
     Fixed(usize),
-    /// A length chosen later. Dimensions with the same name are equal.
+    /// A length chosen later. Dimensions with the same name are equal, unless it is a placeholder
+    /// that converters give every unknown length, such as `None`, `*` or `-1`.
     Symbol(String),
     /// A length chosen later, equal to no other.
     Unknown,
@@ -25,6 +26,22 @@ impl Dim {
     /// A named dimension.
     pub fn symbol(name: impl Into<String>) -> Self {
         Self::Symbol(name.into())
+    }
+
+    /// The name, if it ties this dimension to others.
+    pub(crate) fn shared_name(&self) -> Option<&String> {
+        const PLACEHOLDERS: [&str; 12] = [
+            "", "?", "*", "-1", "-", "_", "none", "null", "unk", "unknown", "dynamic", "any",
+        ];
+        let is_placeholder = |name: &str| {
+            PLACEHOLDERS
+                .iter()
+                .any(|known| known.eq_ignore_ascii_case(name.trim()))
+        };
+        match self {
+            Self::Symbol(name) if !is_placeholder(name) => Some(name),
+            _ => None,
+        }
     }
 }
 

@@ -16,6 +16,9 @@ pub(crate) enum Fault {
     Host(OperatorError),
     #[error("cannot reach its data: {0}")]
     Io(#[from] std::io::Error),
+    /// No fault of the node's.
+    #[error("{0}")]
+    TemporaryFile(std::io::Error),
 }
 
 impl From<GraphError> for Fault {

@@ -27,6 +27,8 @@ pub(crate) enum Source {
     Computed,
     /// The caller's memory, by binding.
     Input(usize),
+    /// The caller's memory for the whole batch, in each of its parts.
+    WholeInput(usize),
     /// A weight, by its index in the model.
     Weight(usize, Constant),
     /// Known when compiling, and in memory.

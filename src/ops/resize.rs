@@ -55,20 +55,45 @@ struct Change {
     axis: usize,
     from: usize,
     to: usize,
-    scale: f64,
+    scale: Scale,
+}
+
+/// Kept as it was stated, so that a position which falls on an element is not rounded off it.
+#[derive(Clone, Copy, PartialEq)]
+enum Scale {
+    Factor(f32),
+    Ratio { to: f64, from: f64 },
+}
+
+impl Scale {
+    fn value(self) -> f64 {
+        match self {
+            Self::Factor(factor) => factor.into(),
+            Self::Ratio { to, from } if to == from => 1.0,
+            Self::Ratio { to, from } => to / from,
+        }
+    }
+
+    fn undo(self, at: f64) -> f64 {
+        match self {
+            // Rounded as the factor was, so that 3 / 0.6 is 5.
+            Self::Factor(factor) => (at as f32 / factor).into(),
+            Self::Ratio { to, from } => at * from / to,
+        }
+    }
 }
 
 impl Change {
     /// Where output position `at` falls in the input.
     fn source(&self, coordinates: &str, at: usize) -> f64 {
         let (at, from, to) = (at as f64, self.from as f64, self.to as f64);
-        let centred = (at + 0.5) / self.scale - 0.5;
+        let centred = self.scale.undo(at + 0.5) - 0.5;
         match coordinates {
             "align_corners" | "pytorch_half_pixel" if self.to == 1 => 0.0,
             "align_corners" => at * (from - 1.0) / (to - 1.0),
-            "asymmetric" => at / self.scale,
-            "tf_half_pixel_for_nn" => (at + 0.5) / self.scale,
-            "half_pixel_symmetric" => centred + (from - to / self.scale) / 2.0,
+            "asymmetric" => self.scale.undo(at),
+            "tf_half_pixel_for_nn" => self.scale.undo(at + 0.5),
+            "half_pixel_symmetric" => centred + (from - self.scale.undo(to)) / 2.0,
             _ => centred,
         }
     }
@@ -84,12 +109,12 @@ fn changes(flow: &mut Flow, site: &Site<'_>, legacy: bool) -> Result<Vec<Change>
     let (scales, sizes) = (given(if legacy { 1 } else { 2 }), given(3));
     let lengths = axes.iter().map(|&axis| dims[axis] as f64);
     // Each axis's scale, and its new length before rounding down.
-    let targets: Vec<(f64, f64)> = match (scales, sizes) {
+    let targets: Vec<(Scale, f64)> = match (scales, sizes) {
         (Some(scales), None) if flow.ty(scales).elements() == axes.len() => {
             let pairs = flow.floats(scales, "scales")?.into_iter().zip(lengths);
             // The product is rounded to `f32`, as the scale was, so that 0.7 of 10 is 7.
             pairs
-                .map(|(scale, from)| (scale.into(), (scale * from as f32).into()))
+                .map(|(scale, from)| (Scale::Factor(scale), (scale * from as f32).into()))
                 .collect()
         }
         (None, Some(sizes)) if flow.ty(sizes).elements() == axes.len() => {
@@ -99,22 +124,24 @@ fn changes(flow: &mut Flow, site: &Site<'_>, legacy: bool) -> Result<Vec<Change>
                 .zip(lengths.clone());
             let stretched = pairs.map(|(to, from)| {
                 (
-                    if to as f64 == from {
-                        1.0
-                    } else {
-                        to as f64 / from
+                    Scale::Ratio {
+                        to: to as f64,
+                        from,
                     },
                     to as f64,
                 )
             });
+            let by_value = |a: &Scale, b: &Scale| a.value().total_cmp(&b.value());
             let scales = stretched.clone().map(|(scale, _)| scale);
             let common = match site.text("keep_aspect_ratio_policy")? {
-                Some("not_larger") => scales.reduce(f64::min),
-                Some("not_smaller") => scales.reduce(f64::max),
+                Some("not_larger") => scales.min_by(by_value),
+                Some("not_smaller") => scales.max_by(by_value),
                 _ => None,
             };
             match common {
-                Some(scale) => lengths.map(|from| (scale, scale * from + 0.5)).collect(),
+                Some(scale) => lengths
+                    .map(|from| (scale, scale.value() * from + 0.5))
+                    .collect(),
                 None => stretched.collect(),
             }
         }
@@ -128,11 +155,12 @@ fn changes(flow: &mut Flow, site: &Site<'_>, legacy: bool) -> Result<Vec<Change>
     let changes = axes
         .iter()
         .zip(targets)
-        .filter(|&(_, (scale, _))| scale != 1.0);
+        .filter(|&(_, (scale, _))| scale.value() != 1.0);
     let changes = changes.map(|(&axis, (scale, to))| {
-        if !(scale > 0.0 && scale.is_finite()) {
+        let factor = scale.value();
+        if !(factor > 0.0 && factor.is_finite()) {
             return Err(invalid!(
-                "axis {axis} of {dims:?} cannot be scaled by {scale}"
+                "axis {axis} of {dims:?} cannot be scaled by {factor}"
             ));
         }
         let (from, to) = (dims[axis], check::table(to as usize)?);
@@ -170,7 +198,7 @@ fn resize(flow: &mut Flow, site: &Site<'_>, legacy: bool) -> Result<Value> {
             )?
         } else {
             let round: fn(f64) -> f64 = match site.text("nearest_mode")? {
-                None if legacy && change.scale < 1.0 => f64::ceil,
+                None if legacy && change.scale.value() < 1.0 => f64::ceil,
                 None if legacy => f64::floor,
                 Some("floor") => f64::floor,
                 Some("ceil") => f64::ceil,
@@ -208,7 +236,7 @@ fn taps(
     };
     // Antialiasing widens the filter by as much as the axis shrinks.
     let width = if check::flag(site, "antialias", false)? {
-        change.scale.recip().max(1.0)
+        change.scale.value().recip().max(1.0)
     } else {
         1.0
     };

@@ -76,8 +76,8 @@ fn squeeze(flow: &mut Flow, site: &Site<'_>) -> Result<Value> {
     let x = site.input(0)?;
     let dims = flow.dims(x);
     let axes = match check::list(flow, site, "axes", 1)? {
-        Some(axes) => check::axes(&axes, dims.len())?,
-        None => (0..dims.len()).filter(|&axis| dims[axis] == 1).collect(),
+        Some(axes) if !axes.is_empty() => check::axes(&axes, dims.len())?,
+        _ => (0..dims.len()).filter(|&axis| dims[axis] == 1).collect(),
     };
     if let Some(axis) = axes.iter().find(|&&axis| dims[axis] != 1) {
         return Err(invalid!("axis {axis} of {} is not of length 1", flow.ty(x)));

@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use smallvec::SmallVec;
 
 use super::optimizer::Update;
-use super::{Io, Op, Result};
+use super::{Fault, Io, Op, Result};
 use crate::arena::Store;
 use crate::graph::Model;
 
@@ -124,7 +124,8 @@ impl Op for SpilledUpdate {
                     let mut outputs: SmallVec<[&mut [u8]; 3]> = smallvec::smallvec![weights];
                     for (moment, room) in scratch.chunks_mut(window).enumerate() {
                         self.file
-                            .read((self.weight, moment), at, &mut room[..length])?;
+                            .read((self.weight, moment), at, &mut room[..length])
+                            .map_err(Fault::TemporaryFile)?;
                         outputs.push(&mut room[..length]);
                     }
                     self.update.run(&mut Io {
@@ -136,7 +137,8 @@ impl Op for SpilledUpdate {
                     drop(outputs);
                     for (moment, room) in scratch.chunks(window).enumerate() {
                         self.file
-                            .write((self.weight, moment), at, &room[..length])?;
+                            .write((self.weight, moment), at, &room[..length])
+                            .map_err(Fault::TemporaryFile)?;
                     }
                 }
                 Ok(())

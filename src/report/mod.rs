@@ -69,6 +69,12 @@ impl<'a> Report<'a> {
         plan: Option<&'a Plan>,
         verdict: &'static str,
     ) -> Self {
+        let earlier = Some(named.earlier_bytes()).filter(|&bytes| bytes > 0).map(|bytes| {
+            format!(
+                "{} was allocated before the recording began; it is not in the arena or in a written plan, and it counts against a capacity",
+                Bytes(bytes)
+            )
+        });
         Self {
             title,
             named,
@@ -79,7 +85,7 @@ impl<'a> Report<'a> {
             facts: Vec::new(),
             faults: Vec::new(),
             crowd: &[],
-            remarks: named.remarks.clone(),
+            remarks: named.remarks.iter().cloned().chain(earlier).collect(),
         }
     }
 
@@ -110,7 +116,12 @@ impl<'a> Report<'a> {
                 "no reuse",
                 Bytes(no_reuse),
                 format_args!("this plan saves {saving}"),
-            );
+            )
+            .with_earlier();
+        if named.earlier_bytes() > 0 {
+            let all = arena.saturating_add(named.earlier_bytes());
+            report = report.with_fact("in all", Bytes(all), "the arena and the earlier memory");
+        }
         if named.has_memories() {
             let memories = named.memory_names().iter().zip(named.problem().memories());
             for ((name, memory), &used) in memories.zip(plan.memory_bytes()) {
@@ -160,7 +171,7 @@ impl<'a> Report<'a> {
         let mut report = Self::new(title, named, attempt, verdict);
         (report.step, report.crowd) = (Some(misfit.step), &misfit.buffers);
         if named.memory_names().len() == 1 {
-            report.capacity = Some(misfit.capacity);
+            report.capacity = Some(misfit.capacity.saturating_sub(named.earlier_bytes()));
         }
         let within = misfit.memory.map_or(String::new(), |memory| {
             format!(" of {}", named.memory_names()[memory])
@@ -178,6 +189,14 @@ impl<'a> Report<'a> {
                 format_args!("{missing} {} more, at step {step}", exact_bytes(bytes)),
             )
             .with_bound()
+            .with_earlier()
+    }
+
+    fn with_earlier(self) -> Self {
+        match self.named.earlier_bytes() {
+            0 => self,
+            bytes => self.with_fact("earlier", Bytes(bytes), "allocated before the recording"),
+        }
     }
 
     /// Draws and lists the most bytes that the arena may have.
@@ -185,7 +204,7 @@ impl<'a> Report<'a> {
     pub fn with_capacity(mut self, capacity: Option<u64>) -> Self {
         let Some(bytes) = capacity else { return self };
         if self.named.memory_names().len() == 1 {
-            self.capacity = capacity;
+            self.capacity = Some(bytes.saturating_sub(self.named.earlier_bytes()));
         }
         self.with_fact("capacity", Bytes(bytes), exact_bytes(bytes))
     }

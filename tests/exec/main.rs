@@ -3,8 +3,10 @@
 
 mod bindings;
 mod budgets;
+mod losses;
 mod memory;
 mod random;
+mod refusals;
 mod runs;
 mod subgraphs;
 mod support;

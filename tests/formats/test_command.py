@@ -16,6 +16,7 @@ import pytest
 TENPOOL = os.environ["TENPOOL"]
 SHARED = Path("../shared")
 HEADER = b"id,lower,upper,size\n"
+MIB = 1 << 20
 
 
 def run(*arguments, limit=(resource.RLIMIT_AS, 1 << 30)):
@@ -125,3 +126,38 @@ def test_ctrl_c_in_compare_and_verify_is_reported(tmp_path):
     assert b"stopped by Ctrl-C" in interrupt("compare", HARD)
     assert b"stopped by Ctrl-C" in interrupt("verify", plan)
     assert json.loads(interrupt("verify", plan, "--json"))["interrupted"]
+
+
+def snapshot_of(tmp_path, events, segments=()):
+    trace = [
+        {"action": action, "addr": at * MIB, "size": size * MIB} for action, at, size in events
+    ]
+    snapshot = {"segments": list(segments), "device_traces": [trace]}
+    (tmp_path / "in.pickle").write_bytes(pickle.dumps(snapshot))
+    return tmp_path / "in.pickle"
+
+
+def test_memory_from_before_a_recording_is_stated_and_counted(tmp_path):
+    def segment(device, *blocks):
+        listed = [{"size": size * MIB, "state": state} for size, state in blocks]
+        return {"device": device, "address": 0, "blocks": listed}
+
+    used = "active_allocated"
+    segments = [segment(0, (500, used), (20, used), (9, "inactive")), segment(1, (7, used))]
+    path = snapshot_of(tmp_path, [("alloc", 500, 20), ("free_completed", 600, 200)], segments)
+    status, result = run("plan", path, "--capacity", "720MiB", "--report", tmp_path / "a.html")
+    assert (status, result["earlier_bytes"]) == (0, 700 * MIB)
+    assert "700.0 MiB was allocated before" in (tmp_path / "a.html").read_text()
+    for capacity in (64, 719):
+        status, result = run("plan", path, "--capacity", f"{capacity}MiB")
+        assert (status, result["does_not_fit"]["missing_bytes"]) == (3, (720 - capacity) * MIB)
+    assert run("plan", path, "--memory", "gpu=719MiB")[0] == 3
+    sample = run("plan", SHARED / "samples/resnet18-train.snapshot.pickle")[1]
+    assert sample["earlier_bytes"] // MIB == 220
+
+
+def test_a_recording_that_skips_frees(tmp_path):
+    requested = snapshot_of(tmp_path, [("alloc", 1, 1), ("free_requested", 1, 1)] * 9)
+    assert run("plan", requested)[1]["arena_bytes"] == MIB
+    status, result = run("plan", snapshot_of(tmp_path, [("alloc", 1, 1)] * 9))
+    assert status == 1 and "skip_actions" in result["error"]

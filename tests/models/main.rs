@@ -1,6 +1,8 @@
 //! Model files, and real models against PyTorch's results.
 #![cfg(feature = "exec")]
 
+#[cfg(feature = "cli")]
+mod blame;
 mod checkpoints;
 #[cfg(feature = "cli")]
 mod command;

@@ -186,3 +186,51 @@ fn a_file_for_each_of_many_tensors_is_read() {
         );
     }
 }
+
+#[test]
+fn what_nothing_reads_need_not_be_readable() {
+    let inputs = [input("title", 8, &["1"]), input("x", F32, &["1"])];
+    let text = tensor("label", 8, &[1]).bytes(6, "text");
+    let body = graph(&inputs, &[text], &[node("Relu", &["x"], &["y"])], "y");
+    let sparse = message().bytes(1, floats("few", &[1.0]));
+    let ancient = named("spare")
+        .bytes(4, "a")
+        .bytes(5, "b")
+        .bytes(7, node("Relu", &["a"], &["b"]))
+        .bytes(9, message().int(2, 1));
+    let model = onnx::from_bytes(&model(body.bytes(15, sparse)).bytes(25, ancient).0).unwrap();
+    assert_eq!((model.inputs().len(), model.weights().len()), (1, 0));
+    tenpool::exec::CompiledModel::new(&model, &Default::default()).unwrap();
+}
+
+#[cfg(unix)]
+#[test]
+fn a_hub_caches_blobs_are_read_and_no_other_file() {
+    use std::os::unix::fs::symlink;
+    let root = tempfile::tempdir().unwrap();
+    let folder = root.path().join("cache/models--a--b/snapshots/main/onnx");
+    let store = |place: &str, digit: &str, name: &str, bytes: &[u8]| {
+        let blob = root.path().join(place).join(digit.repeat(64));
+        [blob.parent().unwrap(), &folder]
+            .map(fs::create_dir_all)
+            .into_iter()
+            .for_each(Result::unwrap);
+        fs::write(&blob, bytes).unwrap();
+        symlink(blob, folder.join(name)).unwrap();
+    };
+    store("cache/blobs/11", "1", "inside", &2f32.to_le_bytes());
+    store("blobs/22", "2", "outside", &2f32.to_le_bytes());
+    let load = |digit, location| {
+        // The stale copy in the model's own file does not count.
+        let file = holding(external(floats("w", &[9.0]), &[("location", location)]));
+        store("cache/blobs/33", digit, digit, &file.0);
+        onnx::load(folder.join(digit))
+    };
+    assert_eq!(first::<f32>(&load("3", "inside").unwrap()), [2.0]);
+    assert!(
+        load("4", "outside")
+            .unwrap_err()
+            .to_string()
+            .contains("leaves")
+    );
+}

@@ -148,3 +148,47 @@ fn refusals_name_the_node_and_the_cause() {
         );
     }
 }
+
+#[test]
+fn nearest_resizing_picks_the_pixel_that_integers_do() {
+    for (from, to) in [
+        (14, 18),
+        (7, 9),
+        (28, 36),
+        (62, 14),
+        (21, 27),
+        (49, 63),
+        (26, 22),
+    ] {
+        let pixels: Vec<f32> = (0..from).map(|at| at as f32).collect();
+        let resize = |coordinates, rounding| {
+            let case = op("Resize")
+                .values(&[from], &pixels)
+                .skip()
+                .skip()
+                .list(&[to as i64]);
+            let case = case.with("coordinate_transformation_mode", coordinates);
+            case.with("nearest_mode", rounding).run().unwrap()
+        };
+        let picks = |source: &dyn Fn(usize) -> usize| {
+            Vec::from_iter((0..to).map(|at| source(at).min(from - 1) as f32))
+        };
+        assert_eq!(resize("asymmetric", "floor"), picks(&|at| at * from / to));
+        assert_eq!(
+            resize("asymmetric", "ceil"),
+            picks(&|at| (at * from).div_ceil(to))
+        );
+        assert_eq!(
+            resize("half_pixel", "round_prefer_ceil"),
+            picks(&|at| (2 * at + 1) * from / (2 * to))
+        );
+    }
+}
+
+#[test]
+fn clip_without_bounds_limits_infinities() {
+    for opset in [9, 13] {
+        let case = op("Clip").values(&[2], &[f32::NEG_INFINITY, f32::INFINITY]);
+        assert_eq!(case.opset(opset).run().unwrap(), [f32::MIN, f32::MAX]);
+    }
+}

@@ -14,6 +14,10 @@ from safetensors.numpy import load_file, save_file
 IMAGE, SMALL = (3, 13, 37, 41), (2, 4, 5, 6)
 
 
+INTEGERS = np.arange(-70, 50, 5, dtype=np.int32).reshape(2, 3, 4)
+NEAREST_FLOOR = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+
+
 def floats(*values):
     return np.array(values, np.float32)
 
@@ -60,6 +64,10 @@ CASES = [
     (9, "Upsample", [SMALL, floats(1, 1, 2, 1.5)], {"mode": "linear"}),
     (10, "Resize", [SMALL, floats(1, 1, 0.6, 1.5)], {}),
     (11, "Resize", [SMALL, floats(), floats(), [2, 4, 8, 4]], {}),
+    (13, "Squeeze", [(1, 3, 1), np.zeros(0, np.int64)], {}),
+    (13, "Resize", [(1, 1, 30, 35), None, floats(1, 1, 0.6, 1.4)], NEAREST_FLOOR),
+    (13, "ReduceMean", [INTEGERS], {"axes": [0, 2]}),
+    (13, "ReduceL2", [INTEGERS], {"axes": [1]}),
     (18, "GroupNormalization", [SMALL, (2,), (2,)], {"num_groups": 2}),
 ]
 

@@ -67,6 +67,7 @@ pub struct Facts {
     pub rows: Vec<[String; 3]>,
     /// An object, or null while there is nothing.
     pub fields: Value,
+    pub notes: Vec<String>,
     /// For a model: the arena that a run would use, and the most that its budget leaves for one.
     pub arena_and_room: Option<(u64, u64)>,
 }
@@ -90,6 +91,9 @@ pub fn plan_fields(named: &NamedProblem, plan: Option<&VerifiedPlan>, seconds: f
         "buffers": problem.buffers().len(),
         "peak_step": problem.peak_step(),
     });
+    if named.earlier_bytes() > 0 {
+        fields["earlier_bytes"] = named.earlier_bytes().into();
+    }
     if let Some(plan) = plan.filter(|plan| plan.memory_bytes().len() > 1) {
         let memories = named
             .memory_names()

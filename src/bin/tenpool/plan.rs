@@ -90,10 +90,18 @@ impl Args {
         named: &NamedProblem,
         console: &Console,
     ) -> Result<(VerifiedPlan, f64), Failure> {
-        let options = self.search.options().with_capacity(self.capacity);
+        let earlier = named.earlier_bytes();
+        let room = self.capacity.map(|bytes| bytes.saturating_sub(earlier));
+        let options = self.search.options().with_capacity(room);
         match planning::run(named.problem(), self.planner, options) {
             (Ok(plan), seconds) => Ok((plan, seconds)),
-            (Err(PlanError::DoesNotFit(misfit)), seconds) => {
+            (Err(PlanError::DoesNotFit(mut misfit)), seconds) => {
+                if let Some(stated) = self.capacity.filter(|_| room == Some(misfit.capacity)) {
+                    misfit.missing_bytes = misfit
+                        .missing_bytes
+                        .saturating_add(earlier.saturating_sub(stated));
+                    misfit.capacity = stated;
+                }
                 self.show_misfit(path, named, &misfit, seconds, console)?;
                 let cause = describe(&misfit.into(), named, self.planner.name());
                 Err(Failure::does_not_fit(format_args!(
@@ -122,6 +130,7 @@ impl Args {
         for [label, value, detail] in facts.rows {
             report = report.with_fact(label, value, detail);
         }
+        report = facts.notes.iter().fold(report, Report::with_remark);
         let mut fields = output::plan_fields(named, Some(plan), seconds);
         for (key, value) in facts.fields.as_object().into_iter().flatten() {
             fields[key] = value.clone();

@@ -75,7 +75,8 @@ pub fn run(args: &Args, console: &Console) -> Result<(), Failure> {
                 .set_observer(Some(Box::new(trace.clone())))
                 .map_err(blame)?;
         }
-        times.push(timed(|| execution.run()).map_err(blame)?);
+        let outcome = timed(|| execution.run()).map_err(blame);
+        times.push(model::unless_changed(&args.model, &onnx, outcome)?);
     }
     drop(bar);
 
@@ -88,6 +89,10 @@ pub fn run(args: &Args, console: &Console) -> Result<(), Failure> {
     let memory = execution.memory().map_err(blame)?;
     let mut summary = Summary::new(output::title(&args.model), memory, &options);
     summary.times("run", times);
+    summary
+        .facts
+        .notes
+        .extend(data::ignored_weights(&args.input, model));
     for (index, name) in model.outputs().iter().enumerate() {
         let ty = execution.output_type(index).map_err(blame)?;
         summary.facts.row(

@@ -117,15 +117,26 @@ pub fn run(args: &Args, console: &Console) -> Result<(), Failure> {
     let memory = trainer
         .prepare(batch, short)
         .map_err(model::blame(&args.model))?;
-    trainer.train(steps)?;
+    let mut notes = trainer
+        .execution
+        .notes()
+        .map_err(model::blame(&args.model))?
+        .to_vec();
+    notes.extend(data::ignored_weights(&args.data, onnx.model()));
+    if let Err(failure) = trainer.train(steps) {
+        return model::unless_changed(&args.model, &onnx, Err(failure));
+    }
     let (losses, times) = trainer.finish()?;
     if let Some(path) = &args.save {
-        onnx.save(path, &compiled)
-            .map_err(|error| Failure::in_file(path, error))?;
+        // Saving copies the model's file, so its failure need not be the output's.
+        if let Err(error) = onnx.save(path, &compiled) {
+            return model::unless_changed(&args.model, &onnx, Err(Failure::in_file(path, error)));
+        }
     }
 
     let mut summary = Summary::new(output::title(&args.model), &memory, &options);
     summary.times("step", times);
+    summary.facts.notes = notes;
     describe(&mut summary.facts, first_step, &losses);
     summary.print(console)
 }
@@ -223,6 +234,8 @@ struct Trainer<'a> {
     trace: ChromeTrace,
     losses: Vec<f32>,
     times: Vec<f64>,
+    /// The last step that was given a NaN or an infinity, and where in the data that is.
+    suspect: Option<(u64, String)>,
 }
 
 impl<'a> Trainer<'a> {
@@ -242,6 +255,7 @@ impl<'a> Trainer<'a> {
             trace: ChromeTrace::new(),
             losses: Vec::new(),
             times: Vec::new(),
+            suspect: None,
         }
     }
 
@@ -296,36 +310,51 @@ impl<'a> Trainer<'a> {
     fn step(&mut self, rows: &[usize], is_last: bool) -> Result<f32, Failure> {
         let (data, blame) = (self.data, model::blame(&self.args.model));
         self.bind(rows.len()).map_err(blame)?;
-        let execution = &mut self.execution;
-        for (index, input) in data.inputs.iter().enumerate() {
-            data.fill(
-                input,
-                rows,
-                execution.bytes_mut(Slot::Input(index)).map_err(blame)?,
-            )?;
+        let (execution, step) = (&mut self.execution, self.compiled.step());
+        let ports = self
+            .compiled
+            .model()
+            .inputs()
+            .iter()
+            .zip(&data.inputs)
+            .enumerate();
+        let inputs = ports.map(|(index, (port, input))| (Slot::Input(index), port.name(), input));
+        for (slot, name, tensor) in inputs.chain([(Slot::Labels(0), data::LABELS, &data.labels)]) {
+            let bytes = execution.bytes_mut(slot).map_err(blame)?;
+            data.fill(tensor, rows, bytes)?;
+            // Masks and missing values may be meant, so these are blamed only for a bad loss.
+            if let Some(row) = data::first_unusable_row(tensor, bytes) {
+                self.suspect = Some((step, format!("row {} of {name:?}", rows[row])));
+            }
         }
-        data.fill(
-            &data.labels,
-            rows,
-            execution.bytes_mut(Slot::Labels(0)).map_err(blame)?,
-        )?;
         if is_last && self.args.trace.is_some() {
             execution
                 .set_observer(Some(Box::new(self.trace.clone())))
                 .map_err(blame)?;
         }
-        let step = self.compiled.step();
         self.times
             .push(run::timed(|| execution.train_step()).map_err(blame)?);
         let loss = execution.loss(0).map_err(blame)?;
         if !loss.is_finite() {
-            return Err(Failure::bad_input(format_args!(
-                "the loss is {loss} at step {step}, so nothing more was saved, and a checkpoint \
-                 of that step has diverged too; check the data, or try a lower --lr or --clip-norm"
-            )));
+            return Err(self.explain(loss, step));
         }
         self.losses.push(loss);
         Ok(loss)
+    }
+
+    fn explain(&self, loss: f32, step: u64) -> Failure {
+        let what = format!("the loss is {loss} at step {step}, so nothing more was saved");
+        let Some((read_at, place)) = self.suspect.as_ref().filter(|(at, _)| at + 1 >= step) else {
+            return Failure::bad_input(format_args!(
+                "{what}, and a checkpoint of that step has diverged too; try a lower --lr or --clip-norm"
+            ));
+        };
+        Failure::in_file(
+            &self.args.data,
+            format_args!(
+                "{place} is not finite, and step {read_at} read it; {what}. A checkpoint from before step {read_at} ran is unharmed"
+            ),
+        )
     }
 
     fn write_checkpoint(&self) -> Result<(), Failure> {

@@ -6,6 +6,7 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use super::{Result, proto};
+use crate::formats::atomic::is_blob;
 use crate::formats::{FormatError, seekable};
 use crate::graph::{Constant, FileRange, TensorType};
 
@@ -16,8 +17,7 @@ const KEPT_OPEN: usize = 512;
 /// The folder that a model's external data may not leave.
 pub(super) struct Folder {
     named: PathBuf,
-    /// Where the model really is, if it is a link. Hugging Face's cache links a model and its
-    /// data from one folder into another.
+    /// Where the model really is, if it is a link.
     real: PathBuf,
     open: HashMap<PathBuf, (Arc<File>, u64)>,
     closed: HashSet<PathBuf>,
@@ -88,10 +88,27 @@ impl Folder {
         let downward = |part| matches!(part, Component::Normal(_) | Component::CurDir);
         if location.components().all(downward) {
             let path = fs::canonicalize(self.named.join(location))?;
-            if path.starts_with(&self.named) || path.parent() == Some(&self.real) {
+            if path.starts_with(&self.named)
+                || path.parent() == Some(&self.real)
+                || self.is_in_same_cache(&path)
+            {
                 return Ok(path);
             }
         }
         Err(FormatError::malformed("it leaves the model's folder"))
+    }
+
+    /// Hugging Face's cache has a model at `CACHE/models--NAME/snapshots/...`, as links to blobs in
+    /// that repository's `blobs` or the whole cache's. Where the model stands decides which
+    /// folders these are, so its files cannot name others.
+    fn is_in_same_cache(&self, file: &Path) -> bool {
+        let snapshots = self.named.ancestors();
+        let snapshots = snapshots.filter(|folder| folder.ends_with("snapshots"));
+        let repositories = snapshots.filter_map(Path::parent).filter(|folder| {
+            let name = folder.file_name().and_then(|name| name.to_str());
+            name.is_some_and(|name| name.contains("--"))
+        });
+        let mut owners = repositories.flat_map(|repository| repository.ancestors().take(2));
+        is_blob(file) && owners.any(|owner| file.starts_with(owner.join("blobs")))
     }
 }

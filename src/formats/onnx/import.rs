@@ -13,6 +13,8 @@ use crate::graph::{
     MAX_NODES, MAX_RANK, Model, Node,
 };
 
+use crate::tensor::ElementType;
+
 const OPSETS: RangeInclusive<i64> = 9..=29;
 const MAX_GRAPHS: usize = 100_000;
 const MAX_ATTRIBUTES: usize = 1_000;
@@ -57,6 +59,7 @@ impl<'a> Importer<'a> {
     pub(super) fn model(mut self) -> Result<(Model, Tensors)> {
         let (mut entry, mut opset, mut functions) = (None, None, Vec::new());
         let mut rest = self.wire.all();
+        refuse_other_formats(self.wire.peek(rest, 64)?)?;
         while let Some(field) = self.wire.next(&mut rest)? {
             match field.number {
                 proto::model::GRAPH => field.once(&mut entry, "graph")?,
@@ -69,7 +72,7 @@ impl<'a> Importer<'a> {
         let entry = self.graph(entry, Scope { opset, depth: 0 })?;
         let functions = functions.into_iter().map(|(header, members)| {
             let opset = own_opset(&header.opset_import).or(opset);
-            self.function(header, &members, Scope { opset, depth: 1 })
+            self.function_or_stand_in(header, &members, Scope { opset, depth: 1 })
         });
         let functions = functions.collect::<Result<Vec<_>>>()?;
         Ok((Model::new(entry, functions)?, self.tensors))
@@ -104,16 +107,34 @@ impl<'a> Importer<'a> {
         Ok((header, members))
     }
 
-    fn function(&mut self, header: proto::Function, all: &[Field], scope: Scope) -> Result<Graph> {
-        let mut builder = scope.builder(header.name);
-        builder = header
-            .input
-            .into_iter()
-            .fold(builder, GraphBuilder::parameter);
-        builder = header
-            .output
-            .into_iter()
-            .fold(builder, GraphBuilder::output);
+    /// A function that cannot be read is refused when a call of it is compiled.
+    fn function_or_stand_in(
+        &mut self,
+        header: proto::Function,
+        all: &[Field],
+        scope: Scope,
+    ) -> Result<Graph> {
+        let inputs = header.input.into_iter();
+        let bare = inputs.fold(scope.builder(header.name), GraphBuilder::parameter);
+        let bare = header.output.iter().fold(bare, GraphBuilder::output);
+        let weights = self.tensors.weights.len();
+        match self.function(bare.clone(), all, scope) {
+            Err(error) if error.kind() == FormatErrorKind::Unsupported => {
+                self.tensors.weights.truncate(weights);
+                let node = Node::new("Constant", [""; 0], header.output);
+                let node = node.attribute("value", Attribute::Other(error.to_string()));
+                Ok(bare.node(node).build()?)
+            }
+            other => other,
+        }
+    }
+
+    fn function(
+        &mut self,
+        mut builder: GraphBuilder,
+        all: &[Field],
+        scope: Scope,
+    ) -> Result<Graph> {
         for field in numbered(all, proto::Function::DEFAULT_ATTRIBUTE) {
             let (name, value) = self.attribute(field.nested()?, scope)?;
             if matches!(value, Attribute::Graph(_)) {
@@ -139,37 +160,62 @@ impl<'a> Importer<'a> {
             G::SPARSE_INITIALIZER,
         ];
         let (header, members) = self.split::<G>(span, G::PLAIN, &nested)?;
-        if let Some(sparse) = numbered(&members, G::SPARSE_INITIALIZER).next() {
+        // What cannot be read is left undefined, and refused only if something reads it.
+        let mut unreadable = Vec::new();
+        for field in numbered(&members, G::SPARSE_INITIALIZER) {
             let error = FormatError::unsupported("sparse initializers are not supported");
-            return Err(error.at(Place::Byte(sparse.whole.start)));
+            let error = error.at(Place::Byte(field.whole.start));
+            let (_, parts) = self.split::<()>(field.nested()?, &[], &[proto::SPARSE_VALUES])?;
+            let Some(values) = parts.first() else {
+                return Err(error);
+            };
+            let values = tensor::read(&mut self.wire, self.folder.as_mut(), values.nested()?)?;
+            unreadable.push((values.name, error));
         }
         let mut builder = scope.builder(header.name);
         let mut weights = HashSet::new();
         for field in numbered(&members, G::INITIALIZER) {
             let stored = tensor::read(&mut self.wire, self.folder.as_mut(), field.nested()?)?;
-            self.tensors.weights.push(field.payload);
             weights.insert(stored.name.clone());
-            builder = builder.weight(stored.name, stored.value);
+            match stored.value {
+                Ok(value) => {
+                    self.tensors.weights.push(field.payload);
+                    builder = builder.weight(stored.name, value);
+                }
+                Err(error) => unreadable.push((stored.name, error)),
+            }
         }
         for field in numbered(&members, G::INPUT) {
             let input: proto::ValueInfo = self.wire.message(field)?;
             if weights.contains(&input.name) {
                 continue;
             }
-            builder = match scope.depth {
-                0 => self
-                    .typed_input(builder, &input)
-                    .map_err(|error| error.about(&format!("input {:?}", input.name)))?,
-                _ => builder.parameter(input.name),
-            };
+            if scope.depth > 0 {
+                builder = builder.parameter(input.name);
+                continue;
+            }
+            match self
+                .input_type(&input)
+                .map_err(|error| error.about(&format!("input {:?}", input.name)))
+            {
+                Ok((element, dims)) => builder = builder.input(input.name, element, dims),
+                Err(error) if error.kind() == FormatErrorKind::Unsupported => {
+                    unreadable.push((input.name, error))
+                }
+                Err(error) => return Err(error),
+            }
         }
         for field in numbered(&members, G::OUTPUT) {
             builder = builder.output(self.wire.message::<proto::ValueInfo>(field)?.name);
         }
-        self.finish(builder, numbered(&members, G::NODE), scope)
+        let mut graph = self.finish(builder, numbered(&members, G::NODE), scope)?;
+        match unreadable.into_iter().find(|(name, _)| graph.misses(name)) {
+            Some((_, error)) => Err(error),
+            None => Ok(graph),
+        }
     }
 
-    fn typed_input(&mut self, to: GraphBuilder, input: &proto::ValueInfo) -> Result<GraphBuilder> {
+    fn input_type(&mut self, input: &proto::ValueInfo) -> Result<(ElementType, Vec<Dim>)> {
         let ty = input.ty.as_ref().and_then(|ty| ty.tensor.as_ref());
         let ty = ty.ok_or_else(|| FormatError::unsupported("only dense tensors are supported"))?;
         let shape = ty.shape.as_ref();
@@ -186,7 +232,7 @@ impl<'a> Importer<'a> {
                 None => Dim::symbol(&dim.symbol),
             }
         });
-        Ok(to.input(&input.name, tensor::element_type(ty.element)?, dims))
+        Ok((tensor::element_type(ty.element)?, dims.collect()))
     }
 
     fn finish(
@@ -266,10 +312,14 @@ impl<'a> Importer<'a> {
 
     fn tensor_attribute(&mut self, span: Span) -> Result<Attribute> {
         let stored = tensor::read(&mut self.wire, self.folder.as_mut(), span)?;
+        let value = match stored.value {
+            Ok(value) => value,
+            Err(error) => return Ok(Attribute::Other(error.to_string())),
+        };
         if stored.external {
-            self.tensors.attributes.push((span, stored.value.clone()));
+            self.tensors.attributes.push((span, value.clone()));
         }
-        Ok(Attribute::Tensor(stored.value))
+        Ok(Attribute::Tensor(value))
     }
 }
 
@@ -290,6 +340,24 @@ impl Scope {
             None => Err(FormatError::malformed("the model states no operator set")),
         }
     }
+}
+
+/// Names the files that people take for ONNX models, which would otherwise be called damaged.
+fn refuse_other_formats(start: &[u8]) -> Result<()> {
+    let what = match start {
+        [_, _, 0, 0, b'T', b'F', b'L', b'3', ..] => {
+            "a TFLite model, which `tenpool plan` takes and tenpool does not run"
+        }
+        [_, _, 0, 0, b'O', b'R', b'T', b'M', ..] => "a model in ONNX Runtime's own format",
+        [_, _, _, _, 0, 0, 0, 0, b'{', ..] => "a safetensors file",
+        [b'P', b'K', 3, 4, ..] => "a zip archive, as PyTorch and Keras save",
+        _ if start.starts_with(b"GGUF") => "a GGUF file",
+        _ if start.starts_with(b"version https://git-lfs") => "a Git LFS pointer to one",
+        _ => return Ok(()),
+    };
+    Err(FormatError::malformed(format_args!(
+        "not an ONNX model, but {what}"
+    )))
 }
 
 fn numbered(fields: &[Field], number: u32) -> impl Iterator<Item = Field> + Clone {

@@ -4,7 +4,8 @@
 //! must not be changed in place while the model is in use; replacing it by a rename is safe.
 //!
 //! An initializer that is also listed as an input counts as a weight. Operators are not checked
-//! here: compiling the model lists all those that are unsupported.
+//! here: compiling the model lists all those that are unsupported. An input, initializer, node or
+//! function that no output depends on is never a reason to refuse a model.
 //!
 //! ```
 //! let model = tenpool::formats::onnx::load("tests/models/data/lenet.onnx")?;
@@ -22,6 +23,7 @@ mod wire;
 
 use std::path::Path;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use super::FormatError;
 use crate::exec::CompiledModel;
@@ -49,6 +51,7 @@ pub struct OnnxFile {
     model: Model,
     file: Arc<std::fs::File>,
     length: u64,
+    modified: Option<SystemTime>,
     tensors: import::Tensors,
 }
 
@@ -57,12 +60,14 @@ impl OnnxFile {
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let (file, length) = super::seekable::open(path)?;
+        let modified = file.metadata()?.modified().ok();
         let source = Source::File(&file, length);
         let (model, tensors) = Importer::new(source, Some(Folder::of(path)?)).model()?;
         Ok(Self {
             model,
             file,
             length,
+            modified,
             tensors,
         })
     }
@@ -70,6 +75,18 @@ impl OnnxFile {
     /// The model.
     pub fn model(&self) -> &Model {
         &self.model
+    }
+
+    /// Fails if the file has been written in place since it was opened, so that weights read from
+    /// it may belong to another model.
+    pub fn check_unchanged(&self) -> Result<()> {
+        let now = self.file.metadata()?;
+        if (now.len(), now.modified().ok()) != (self.length, self.modified) {
+            return Err(FormatError::malformed(
+                "the model's file was changed while it was in use",
+            ));
+        }
+        Ok(())
     }
 
     /// Writes a copy of the file with `trained`'s present weights, whole or not at all.
@@ -83,6 +100,7 @@ impl OnnxFile {
                 "the model was not compiled from this file",
             ));
         }
+        self.check_unchanged()?;
         save::save(
             self,
             path.as_ref(),

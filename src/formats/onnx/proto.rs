@@ -152,6 +152,9 @@ impl Tensor {
     pub(super) const EXTERNAL: i32 = 1;
 }
 
+/// The field of a sparse tensor that holds its values, and with them its name.
+pub(super) const SPARSE_VALUES: u32 = 1;
+
 #[derive(Message)]
 pub(super) struct Entry {
     #[prost(string, tag = "1")]

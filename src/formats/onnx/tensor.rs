@@ -6,13 +6,14 @@ use super::Result;
 use super::external::Folder;
 use super::proto::Tensor;
 use super::wire::{self, Field, Span, Wire};
-use crate::formats::{FormatError, Place};
+use crate::formats::{FormatError, FormatErrorKind, Place};
 use crate::graph::{Constant, TensorType};
 use crate::tensor::ElementType;
 
 pub(super) struct Stored {
     pub(super) name: String,
-    pub(super) value: Constant,
+    /// An error here matters only if the tensor is used.
+    pub(super) value: Result<Constant>,
     pub(super) external: bool,
 }
 
@@ -37,16 +38,17 @@ pub(super) fn read(wire: &mut Wire, folder: Option<&mut Folder>, span: Span) -> 
     }
     let header: Tensor = wire::decode(&kept, span)?;
     data.typed.retain(|field| field.payload.len() > 0);
-    match value(wire, folder, &header, &data) {
-        Ok(value) => Ok(Stored {
+    let value = value(wire, folder, &header, &data).map_err(|error| {
+        let error = error.about(&format!("tensor {:?}", header.name));
+        error.at(Place::Byte(span.start))
+    });
+    match value {
+        Err(error) if error.kind() != FormatErrorKind::Unsupported => Err(error),
+        value => Ok(Stored {
             name: header.name,
             value,
             external: header.data_location == Tensor::EXTERNAL,
         }),
-        Err(error) => {
-            let error = error.about(&format!("tensor {:?}", header.name));
-            Err(error.at(Place::Byte(span.start)))
-        }
     }
 }
 
@@ -66,7 +68,8 @@ fn value(
     let external = header.data_location == Tensor::EXTERNAL;
     let raw = data.raw.filter(|raw| raw.len() > 0);
     match (external, raw, data.typed.is_empty()) {
-        (true, None, true) => folder
+        // Tools that move data out do not always clear the old copy.
+        (true, ..) => folder
             .ok_or_else(|| FormatError::unsupported("external data needs the model's path"))?
             .constant(ty, &header.external_data),
         (false, Some(raw), true) => little_endian(wire, ty, &[raw]),

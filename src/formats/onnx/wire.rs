@@ -110,7 +110,7 @@ impl<'a> Wire<'a> {
     }
 
     /// The first `most` bytes of `span`, or all of it if it is shorter.
-    fn peek(&mut self, span: Span, most: u64) -> Result<&[u8]> {
+    pub(super) fn peek(&mut self, span: Span, most: u64) -> Result<&[u8]> {
         let length = span.len().min(most);
         let window_end = self.window_start + self.window.len() as u64;
         if span.start < self.window_start || span.start + length > window_end {

@@ -1,12 +1,13 @@
 //! PyTorch's CUDA memory snapshots, as `torch.cuda.memory._dump_snapshot` writes them.
 
 mod pickle;
+mod segments;
 
 use super::draft::{Draft, MAX_BUFFERS};
 use super::named::Note;
 use super::text::{Texts, printable};
 use super::{FormatError, NamedProblem, ReadOptions};
-use crate::planners::{Buffer, Plan};
+use crate::planners::{Buffer, Memory, Plan};
 use pickle::{Pickle, Value};
 use std::collections::HashMap;
 
@@ -15,13 +16,14 @@ const BLOCK_BYTES: u64 = 512;
 /// How far up a stack to look for the user's code.
 const MAX_FRAMES: usize = 256;
 
-/// The root, an event and a stack frame have no key in common, so they can share the slots.
+/// Each kind of dictionary has at most one of the keys that share a slot.
 fn slot_of(key: &[u8]) -> Option<usize> {
     match key {
-        b"device_traces" | b"action" | b"filename" => Some(0),
-        b"addr" | b"line" => Some(1),
-        b"size" | b"name" => Some(2),
+        b"device_traces" | b"action" | b"filename" | b"state" => Some(0),
+        b"segments" | b"addr" | b"line" | b"address" => Some(1),
+        b"size" | b"name" | b"blocks" => Some(2),
         b"frames" => Some(3),
+        b"device" => Some(4),
         _ => None,
     }
 }
@@ -40,7 +42,16 @@ pub(super) fn read(
         )
     })?;
     let mut draft = Draft::default();
-    let events = choose_device(&pickle, traces, options.device, &mut draft.remarks)?;
+    let device = choose_device(&pickle, traces, options.device, &mut draft.remarks)?;
+    let events = pickle.list(traces[device]).unwrap_or_default();
+    // A recording may skip either kind of event; the first is when the memory is really free.
+    let frees = [&b"free_completed"[..], b"free", b"free_requested"];
+    let is_recorded = |&free: &&[u8]| {
+        events
+            .iter()
+            .any(|&event| action(&pickle, event) == Some(free))
+    };
+    let free = frees.into_iter().find(is_recorded);
     if events
         .iter()
         .filter(|&&event| action(&pickle, event) == Some(b"alloc"))
@@ -52,7 +63,7 @@ pub(super) fn read(
 
     let (mut live, mut sources) = (HashMap::new(), Texts::default());
     // A step is a run of allocations and the frees after it, which loses no order that matters.
-    let (mut step, mut freeing) = (0, false);
+    let (mut step, mut freeing, mut earlier) = (0, false, 0u64);
     for (position, &event) in events.iter().enumerate() {
         let lacks = |what| {
             FormatError::malformed(format_args!(
@@ -65,22 +76,29 @@ pub(super) fn read(
                 .and_then(|number| u64::try_from(number).ok())
                 .ok_or_else(|| lacks(what))
         };
-        let &[action, address, size, frames] = pickle.dict(event).ok_or_else(|| lacks("action"))?;
+        let &[action, address, size, frames, _] =
+            pickle.dict(event).ok_or_else(|| lacks("action"))?;
+        let size = || {
+            let rounded = number(size, "size")?.checked_next_multiple_of(BLOCK_BYTES);
+            rounded.ok_or_else(|| lacks("size"))
+        };
         match pickle.text(action).ok_or_else(|| lacks("action"))? {
             b"alloc" => {
-                let size = number(size, "size")?
-                    .checked_next_multiple_of(BLOCK_BYTES)
-                    .ok_or_else(|| lacks("size"))?;
                 let index = draft.buffers.len();
                 step += i64::from(std::mem::take(&mut freeing));
                 live.try_reserve(1)?;
-                live.insert(number(address, "addr")?, index);
-                draft.push(&index.to_string(), Buffer::new(step, i64::MAX, size))?;
+                if live.insert(number(address, "addr")?, index).is_some() {
+                    return Err(frees_missing(format_args!(
+                        "event {position} allocates an address that is in use"
+                    )));
+                }
+                draft.push(&index.to_string(), Buffer::new(step, i64::MAX, size()?))?;
                 sources.push(&source(&pickle, frames).unwrap_or_default())?;
             }
-            b"free_completed" => {
+            action if Some(action) == free => {
                 // An unknown address was allocated before the recording began.
                 let Some(index) = live.remove(&number(address, "addr")?) else {
+                    earlier = earlier.saturating_add(size()?);
                     continue;
                 };
                 end_at(&mut draft.buffers[index], step + 1);
@@ -89,6 +107,18 @@ pub(super) fn read(
             _ => {}
         }
     }
+    let pending_counts = free != Some(b"free_requested");
+    let held = segments::held_blocks(&pickle, root, device, pending_counts)?;
+    if free.is_none() && !held.is_empty() && live.keys().any(|address| !held.contains_key(address))
+    {
+        return Err(frees_missing(
+            "a block that is never freed is not in use at the end",
+        ));
+    }
+    let kept = held
+        .iter()
+        .filter(|(address, _)| !live.contains_key(address));
+    earlier = kept.fold(earlier, |sum, (_, &size)| sum.saturating_add(size));
     for unfreed in draft
         .buffers
         .iter_mut()
@@ -103,7 +133,25 @@ pub(super) fn read(
         });
     }
     draft.memories.clone_from(&options.memories);
-    draft.finish(|error, _, _| error)
+    if let Some((
+        _,
+        Memory {
+            capacity: Some(capacity),
+            ..
+        },
+    )) = draft.memories.first_mut()
+    {
+        *capacity = capacity.saturating_sub(earlier);
+    }
+    let (mut named, plan) = draft.finish(|error, _, _| error)?;
+    named.earlier_bytes = earlier;
+    Ok((named, plan))
+}
+
+fn frees_missing(evidence: impl std::fmt::Display) -> FormatError {
+    FormatError::ambiguous(format_args!(
+        "{evidence}, so frees are missing from the trace; record it without skip_actions"
+    ))
 }
 
 fn end_at(buffer: &mut Buffer, upper: i64) {
@@ -114,12 +162,12 @@ fn action<'a>(pickle: &Pickle<'a>, event: Value) -> Option<&'a [u8]> {
     pickle.text(pickle.dict(event)?[0])
 }
 
-fn choose_device<'p>(
-    pickle: &'p Pickle<'_>,
+fn choose_device(
+    pickle: &Pickle<'_>,
     traces: &[Value],
     wanted: Option<usize>,
     remarks: &mut Vec<String>,
-) -> Result<&'p [Value], FormatError> {
+) -> Result<usize, FormatError> {
     const MAX_DEVICES: usize = 256;
     if traces.len() > MAX_DEVICES {
         return Err(FormatError::over_limit(MAX_DEVICES, "devices"));
@@ -147,14 +195,14 @@ fn choose_device<'p>(
             "read device {device} of {active:?}; --device chooses another"
         ));
     }
-    Ok(events(device))
+    Ok(device)
 }
 
 /// The innermost Python frame outside PyTorch, or failing that inside it.
 fn source(pickle: &Pickle<'_>, frames: Value) -> Option<String> {
     let frames = pickle.list(frames)?.iter().take(MAX_FRAMES);
     let mut python = frames.filter_map(|&frame| {
-        let &[file, line, function, _] = pickle.dict(frame)?;
+        let &[file, line, function, ..] = pickle.dict(frame)?;
         let folders = pickle
             .text(file)
             .filter(|file| file.ends_with(b".py") && file.len() <= 1024)?;

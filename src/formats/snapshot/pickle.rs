@@ -13,7 +13,7 @@ const TABLE_BYTES: usize = 64 << 20;
 const TABLE_BYTES_PER_FILE_BYTE: usize = 8;
 
 /// The values that a dictionary keeps; its other entries are dropped.
-pub(super) type Slots = [Value; 4];
+pub(super) type Slots = [Value; 5];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Value {
@@ -160,7 +160,7 @@ impl Machine<'_> {
             b'j' => self.recall(4)?,                         // LONG_BINGET
             b'2' => self.top()?,                             // DUP
             b']' | b')' => self.sequence(self.stack.len())?, // EMPTY_LIST, EMPTY_TUPLE
-            b'}' => Value::Dict(self.room.push(&mut self.pickle.dicts, [Value::Other; 4])?),
+            b'}' => Value::Dict(self.room.push(&mut self.pickle.dicts, [Value::Other; 5])?),
             // TUPLE1 to TUPLE3
             0x85..=0x87 => self.sequence(self.last(usize::from(opcode - 0x84))?)?,
             // TUPLE, LIST, FROZENSET

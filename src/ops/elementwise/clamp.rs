@@ -51,8 +51,9 @@ fn clip(flow: &mut Flow, site: &Site<'_>) -> Result<Value> {
         }
     }
     if known {
-        let lo = bounds[0].unwrap_or(f32::NEG_INFINITY);
-        return clamp(flow, x, lo, bounds[1].unwrap_or(f32::INFINITY));
+        // A missing bound is the largest finite number, which an infinity is clipped to.
+        let lo = bounds[0].unwrap_or(f32::MIN);
+        return clamp(flow, x, lo, bounds[1].unwrap_or(f32::MAX));
     }
     for (rule, input) in [Rule::Max, Rule::Min].into_iter().zip(inputs) {
         if let Some(bound) = input {

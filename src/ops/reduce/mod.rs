@@ -5,15 +5,15 @@ mod scan;
 
 pub(crate) use self::kernel::{Kind, Reduce};
 use super::Accepts::{Any, Int};
-use super::cast::is_integer;
-use super::elementwise::{Clamp, Function, add, multiply, subtract, unary};
+use super::cast::{cast, is_integer};
+use super::elementwise::{Clamp, Function, add, divide, multiply, subtract, unary};
 use super::registry::{define, one};
 use super::shape::without;
 use super::view::reshape;
 use super::walk::{Around, with_rank};
 use super::{Accepts, Definition, Flow, Result, Site, Value, Values, check, invalid, unsupported};
 use crate::graph::Dims;
-use crate::tensor::ElementType::{Bool, F32};
+use crate::tensor::ElementType::{Bool, F32, I64};
 
 const ATTRIBUTES: &[Accepts] = &[
     Any("axes"),
@@ -44,10 +44,15 @@ const REDUCTIONS: &[Definition] = &[
         axes
     )),
     reduction!("ReduceSumSquare", sum_squares),
-    reduction!("ReduceL2", l2_norm),
+    reduction!("ReduceL2", |f, x, axes| in_floats(f, x, axes, l2_norm)),
     reduction!("ReduceL1", l1_norm),
-    reduction!("ReduceLogSum", log_sum),
-    reduction!("ReduceLogSumExp", log_sum_exp),
+    reduction!("ReduceLogSum", |f, x, axes| in_floats(f, x, axes, log_sum)),
+    reduction!("ReduceLogSumExp", |f, x, axes| in_floats(
+        f,
+        x,
+        axes,
+        log_sum_exp
+    )),
     define("GlobalAveragePool", 1, &[], |f, s| over_space(f, s, mean)),
     define("GlobalMaxPool", 1, &[], |f, s| over_space(f, s, max)),
 ];
@@ -75,12 +80,29 @@ fn over_space(flow: &mut Flow, site: &Site<'_>, reduction: Reduction) -> Result<
     }
 }
 
+/// `reduction`, through `f32` if `x` holds integers.
+fn in_floats(flow: &mut Flow, x: Value, axes: &[usize], reduction: Reduction) -> Result<Value> {
+    let element = flow.element(x);
+    let floats = cast(flow, x, if is_integer(element) { F32 } else { element })?;
+    let y = reduction(flow, floats, axes)?;
+    cast(flow, y, element)
+}
+
 fn sum(flow: &mut Flow, x: Value, axes: &[usize]) -> Result<Value> {
     reduce(flow, Kind::Sum, &[x], axes)
 }
 
 pub(super) fn mean(flow: &mut Flow, x: Value, axes: &[usize]) -> Result<Value> {
-    reduce(flow, Kind::Mean, &[x], axes)
+    let (element, dims) = (flow.element(x), flow.dims(x));
+    if !is_integer(element) {
+        return reduce(flow, Kind::Mean, &[x], axes);
+    }
+    let wide = cast(flow, x, I64)?;
+    let total = sum(flow, wide, axes)?;
+    let count: usize = axes.iter().map(|&axis| dims[axis]).product();
+    let count = flow.literal(&[], &[count.max(1) as i64])?;
+    let mean = divide(flow, total, count)?;
+    cast(flow, mean, element)
 }
 
 fn max(flow: &mut Flow, x: Value, axes: &[usize]) -> Result<Value> {

@@ -5,13 +5,49 @@ use std::path::Path;
 use tenpool::formats::safetensors::{StoredTensor, TensorFile};
 use tenpool::graph::{Dim, Model, Port, TensorType};
 
+use tenpool::tensor::ElementType;
+
 use crate::Failure;
 
-const LABELS: &str = "labels";
+pub const LABELS: &str = "labels";
 
 /// The tensors that a model's inputs name, in the inputs' order.
 pub fn inputs(path: &Path, model: &Model) -> Result<Vec<StoredTensor>, Failure> {
     read(path, model.inputs().iter().map(Port::name))
+}
+
+/// Says so if the file has values for weights, which no input overrides.
+pub fn ignored_weights(path: &Path, model: &Model) -> Option<String> {
+    let names = TensorFile::open(path).ok()?.names();
+    let weights = model.weights().iter().map(|(name, _)| name);
+    let mut ignored = weights.filter(|&name| name != LABELS && names.binary_search(name).is_ok());
+    let first = ignored.next()?;
+    let others = match ignored.count() {
+        0 => String::new(),
+        count => format!(" and {count} more"),
+    };
+    Some(format!(
+        "ignored {first:?}{others} in {}: an initializer keeps the model's own value",
+        path.display()
+    ))
+}
+
+/// The first of the rows in `bytes`, a batch of `tensor`, that holds a NaN or an infinity.
+pub fn first_unusable_row(tensor: &StoredTensor, bytes: &[u8]) -> Option<usize> {
+    let ty = tensor.tensor_type();
+    // Such a value has every bit of its exponent set, and those are in its last two bytes.
+    let exponent: u16 = match ty.element() {
+        ElementType::F32 | ElementType::BF16 => 0x7f80,
+        ElementType::F16 => 0x7c00,
+        ElementType::F64 => 0x7ff0,
+        _ => return None,
+    };
+    let width = ty.element().bits() as usize / 8;
+    let top = |value: &[u8]| u16::from_le_bytes([value[width - 2], value[width - 1]]);
+    let at = bytes
+        .chunks_exact(width)
+        .position(|value| top(value) & exponent == exponent)?;
+    Some(at / (ty.elements() / ty.dims()[0]))
 }
 
 fn read<'a>(

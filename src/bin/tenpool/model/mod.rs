@@ -6,11 +6,12 @@ pub mod recipe;
 pub mod sizing;
 pub mod summary;
 
+use std::io::ErrorKind;
 use std::path::Path;
 
 use tenpool::exec::{self, Allow, ChromeTrace, CompileError, Options};
 use tenpool::formats::onnx::OnnxFile;
-use tenpool::formats::write_atomically;
+use tenpool::formats::{self, write_atomically};
 
 use crate::{Failure, values};
 
@@ -100,6 +101,7 @@ pub fn blame(path: &Path) -> impl Fn(exec::Error) -> Failure + Copy {
                 ..Failure::does_not_fit(message)
             }
         }
+        exec::Error::TemporaryFile(_) => Failure::bad_input(error),
         _ => Failure::in_file(path, error),
     }
 }
@@ -115,12 +117,22 @@ fn rounded_up(bytes: u64) -> String {
 
 /// Fails now, and not after hours of work, if a file could not be written at `path`.
 pub fn check_writable(path: &Path) -> Result<(), Failure> {
-    let probe = || match std::fs::metadata(path) {
-        Ok(found) if found.is_dir() => Err(std::io::ErrorKind::IsADirectory.into()),
-        Ok(found) if !found.is_file() => Ok(()),
-        _ => tempfile::tempfile_in(std::path::absolute(path)?.with_file_name("")).map(drop),
-    };
-    probe().map_err(|error: std::io::Error| Failure::in_file(path, error.kind()))
+    formats::check_writable(path).map_err(|error| match error.kind() {
+        // The system's own message would name a temporary file.
+        ErrorKind::NotFound => Failure::in_file(path, error.kind()),
+        _ => Failure::in_file(path, error),
+    })
+}
+
+/// If the model's file changed under the work that had this `outcome`, that is what went wrong.
+pub fn unless_changed<T>(
+    path: &Path,
+    onnx: &OnnxFile,
+    outcome: Result<T, Failure>,
+) -> Result<T, Failure> {
+    onnx.check_unchanged()
+        .map_err(|error| Failure::in_file(path, error))?;
+    outcome
 }
 
 pub fn write_trace(path: &Path, trace: &ChromeTrace) -> Result<(), Failure> {

@@ -6,8 +6,10 @@ use crate::Failure;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum LossArg {
-    /// Softmax and cross-entropy; the output holds logits
+    /// One class a label; the output holds logits, or ends in Softmax or LogSoftmax
     CrossEntropy,
+    /// A yes or no for each element; the output holds logits, or ends in Sigmoid
+    BinaryCrossEntropy,
     /// Mean squared error
     Mse,
 }
@@ -24,6 +26,9 @@ pub struct RecipeArgs {
     /// The loss on the model's first output [default: cross-entropy]
     #[arg(long, value_enum, ignore_case = true)]
     loss: Option<LossArg>,
+    /// The output's axis that holds cross-entropy's classes [default: as the labels' shape says]
+    #[arg(long, value_name = "AXIS", allow_negative_numbers = true)]
+    class_axis: Option<isize>,
     /// [default: sgd]
     #[arg(long, value_enum, ignore_case = true)]
     optimizer: Option<OptimizerArg>,
@@ -62,10 +67,11 @@ impl RecipeArgs {
         }
         let loss = match self.loss {
             None | Some(LossArg::CrossEntropy) => Loss::CrossEntropy,
+            Some(LossArg::BinaryCrossEntropy) => Loss::BinaryCrossEntropy,
             Some(LossArg::Mse) => Loss::SquaredError,
         };
         let mut training = Training::new(loss, optimizer);
-        training.clip_norm = self.clip_norm;
+        (training.clip_norm, training.class_axis) = (self.clip_norm, self.class_axis);
         training.freeze.clone_from(&self.freeze);
         Ok(training)
     }
@@ -74,6 +80,7 @@ impl RecipeArgs {
         let numbers = self.momentum.or(self.weight_decay).or(self.clip_norm);
         numbers.is_some()
             || self.loss.is_some()
+            || self.class_axis.is_some()
             || self.optimizer.is_some()
             || !self.freeze.is_empty()
     }

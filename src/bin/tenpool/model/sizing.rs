@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use tenpool::exec::CompiledModel;
+use tenpool::exec::{CompileError, CompiledModel, Error};
 use tenpool::formats::NamedProblem;
 use tenpool::graph::{Dim, Port};
 
@@ -51,12 +51,6 @@ impl SizingArgs {
             ));
         }
         let onnx = super::open(path)?;
-        let compiled = CompiledModel::new(onnx.model(), &options).map_err(super::blame(path))?;
-        let mut facts = Facts::default();
-        summary::describe(&mut facts, compiled.memory(), &options);
-        let memory = compiled.memory();
-        let room = options.budget.unwrap_or(u64::MAX) - (memory.arena_bytes - memory.planned_bytes);
-        facts.arena_and_room = Some((memory.planned_bytes, room));
         let dims = onnx.model().inputs().iter().flat_map(Port::dims);
         let unset = dims.filter_map(|dim| match dim {
             Dim::Symbol(name) if !options.dims.contains_key(name) => {
@@ -65,7 +59,29 @@ impl SizingArgs {
             Dim::Unknown => Some("assumed for the dimensions that have no name".into()),
             _ => None,
         });
-        for assumption in BTreeSet::from_iter(unset) {
+        let assumptions = BTreeSet::from_iter(unset);
+        let compiled = CompiledModel::new(onnx.model(), &options).map_err(|error| {
+            let may_follow = matches!(error, Error::Compile(CompileError::Invalid(_)));
+            let mut failure = super::blame(path)(error);
+            for assumption in assumptions.iter().filter(|_| may_follow) {
+                failure.message += &format!("\nlength 1 was {assumption}");
+            }
+            failure
+        })?;
+        let notes = compiled
+            .execution()
+            .notes()
+            .map_err(super::blame(path))?
+            .to_vec();
+        let mut facts = Facts {
+            notes,
+            ..Facts::default()
+        };
+        summary::describe(&mut facts, compiled.memory(), &options);
+        let memory = compiled.memory();
+        let room = options.budget.unwrap_or(u64::MAX) - (memory.arena_bytes - memory.planned_bytes);
+        facts.arena_and_room = Some((memory.planned_bytes, room));
+        for assumption in assumptions {
             facts.row("length", 1, assumption);
         }
         Ok((problem(path, &compiled)?, facts))

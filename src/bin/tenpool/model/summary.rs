@@ -143,8 +143,9 @@ impl Summary {
         self.facts.row("time", Seconds(median), detail);
     }
 
-    pub fn print(&self, console: &Console) -> Result<(), Failure> {
-        console.print(self, &self.facts.fields)
+    pub fn print(&mut self, console: &Console) -> Result<(), Failure> {
+        self.facts.fields["notes"] = json!(self.facts.notes);
+        console.print(&*self, &self.facts.fields)
     }
 }
 
@@ -157,7 +158,9 @@ impl Display for Summary {
             .try_for_each(|[label, value, detail]| {
                 let line = format!("  {label:12} {value:>11}  {}", printable(detail, 200));
                 writeln!(f, "{}", line.trim_end())
-            })
+            })?;
+        let mut notes = self.facts.notes.iter();
+        notes.try_for_each(|note| writeln!(f, "note: {}", printable(note, 400)))
     }
 }
 
