@@ -4,6 +4,7 @@
 //! |---|---|---|
 //! | [`planners`] | give buffers with lifetimes their offsets | |
 //! | [`pool`] | request tensors and borrow them, with your own kernels | `swap` adds swapping |
+//! | `eager` | serve a runtime's own allocations from one planned block | |
 //! | `schedule` | lower the peak of your own graph of steps | `schedule` |
 //! | `graph`, `exec` | run and train models within a budget | `exec` |
 //! | `formats`, `report` | read and write problems, plans and models, and draw plans | `formats` |
@@ -15,6 +16,8 @@ pub use tenpool_planners as planners;
 pub mod arena;
 #[cfg(feature = "exec")]
 mod compile;
+#[cfg(not(target_os = "none"))]
+pub mod eager;
 #[cfg(feature = "exec")]
 pub mod exec;
 #[cfg(feature = "formats")]
