@@ -9,7 +9,11 @@
 //! | `graph`, `exec` | run and train models within a budget | `exec` |
 //! | `formats`, `report` | read and write problems, plans and models, and draw plans | `formats` |
 //!
-//! All features are on by default.
+//! All features are on by default. Without them, the crate needs no `std` on a target that has
+//! no operating system.
+#![cfg_attr(target_os = "none", no_std)]
+
+extern crate alloc;
 
 pub use tenpool_planners as planners;
 

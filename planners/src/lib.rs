@@ -38,6 +38,7 @@ mod plan;
 mod planner;
 mod problem;
 mod search;
+mod stacking;
 mod streams;
 mod validate;
 mod verify;
@@ -52,6 +53,7 @@ pub use planner::{Planner, plan};
 pub use problem::{
     MAX_BUFFERS, MAX_STEPS, MAX_TOTAL_BYTES, Memory, Problem, ProblemBuilder, StepGraph,
 };
+pub use stacking::{Stacking, StackingError};
 pub use validate::{BufferFault, ProblemError};
 pub use verify::{VerifiedPlan, Violation, verify, violations};
 

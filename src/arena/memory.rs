@@ -1,9 +1,9 @@
 //! Blocks of bytes, addressed through raw pointers so that parts can be lent separately.
 
-use std::alloc::{self, Layout};
-use std::marker::PhantomData;
-use std::ptr::NonNull;
-use std::{fmt, slice};
+use alloc::alloc::{Layout, alloc_zeroed, dealloc};
+use core::marker::PhantomData;
+use core::ptr::NonNull;
+use core::{fmt, slice};
 
 use crate::tensor::{Element, ElementType};
 
@@ -76,6 +76,8 @@ impl Span {
 
 enum Owner {
     Heap(Span, Layout),
+    #[cfg(unix)]
+    Pages(Span),
     /// Lent until the program ends.
     Static,
     Borrowed,
@@ -108,11 +110,38 @@ impl Memory<'static> {
             return None;
         }
         // SAFETY: the layout is not empty, since the padding is at least one byte.
-        let start = NonNull::new(unsafe { alloc::alloc_zeroed(layout) })?;
+        let start = NonNull::new(unsafe { alloc_zeroed(layout) })?;
         let block = Span { start, len: padded };
         let padding = block.address().next_multiple_of(alignment) - block.address();
         let span = block.part(padding as u64, bytes)?;
         Some(Self::new(span, ElementType::U8, Owner::Heap(block, layout)))
+    }
+
+    /// Zeros straight from the system, if the block is large. An allocator may clear a block that
+    /// it recycles, which gives all of it physical memory.
+    #[cfg(unix)]
+    pub(crate) fn fresh_pages(bytes: u64, alignment: u64) -> Option<Self> {
+        const LEAST_BYTES: u64 = 64 << 10;
+        let len = bytes
+            .checked_add(alignment)
+            .filter(|_| bytes >= LEAST_BYTES)?;
+        let len = usize::try_from(isize::try_from(len).ok()?).ok()?;
+        let access = libc::PROT_READ | libc::PROT_WRITE;
+        let kind = libc::MAP_PRIVATE | libc::MAP_ANON;
+        // SAFETY: a new anonymous mapping at an address of the system's choice disturbs nothing.
+        let start = unsafe { libc::mmap(core::ptr::null_mut(), len, access, kind, -1, 0) };
+        let start = NonNull::new(start)
+            .filter(|_| start != libc::MAP_FAILED)?
+            .cast();
+        let block = Span { start, len };
+        let padding = block.address().next_multiple_of(alignment as usize) - block.address();
+        let span = block.part(padding as u64, bytes)?;
+        Some(Self::new(span, ElementType::U8, Owner::Pages(block)))
+    }
+
+    #[cfg(not(unix))]
+    pub(crate) fn fresh_pages(_: u64, _: u64) -> Option<Self> {
+        None
     }
 
     /// Memory that the host gives up for good. Unlike a shorter loan, it lets a swapping pool
@@ -188,7 +217,12 @@ impl Drop for Memory<'_> {
     fn drop(&mut self) {
         if let Owner::Heap(block, layout) = self.owner {
             // SAFETY: `zeroed` allocated this block with this layout, and nothing else frees it.
-            unsafe { alloc::dealloc(block.start.as_ptr(), layout) }
+            unsafe { dealloc(block.start.as_ptr(), layout) }
+        }
+        #[cfg(unix)]
+        if let Owner::Pages(block) = self.owner {
+            // SAFETY: `fresh_pages` mapped exactly this block, and nothing else unmaps it.
+            unsafe { libc::munmap(block.start.as_ptr().cast(), block.len) };
         }
     }
 }

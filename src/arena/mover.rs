@@ -279,6 +279,18 @@ impl Mover {
         self.shared.lock().slots[index].modified = true;
     }
 
+    /// Whether a ticket waits for any of these slots.
+    pub fn has_tickets(&self, indices: &[usize]) -> bool {
+        let slots = &self.shared.lock().slots;
+        indices
+            .iter()
+            .any(|&index| !slots[index].tickets.is_empty())
+    }
+
+    pub fn has_thread(&self) -> bool {
+        self.worker.is_some()
+    }
+
     /// Whether the value is in the arena at this moment.
     pub fn is_resident(&self, index: usize) -> bool {
         matches!(

@@ -1,12 +1,14 @@
 //! Tensors that share a root: views, sub-tensors, extension and re-sourcing.
 
-use std::mem;
+use alloc::boxed::Box;
+use core::mem;
 
 use super::error::ensure;
-use super::request::{Orders, Shape, count_elements};
+use super::geometry::{corner, strided_extent, within, within_axes};
+use super::request::{Orders, Shape};
 use super::table::{Key, Root, Table, Window};
 use super::{ErrorKind, Lifespan, Property, Request, Result};
-use crate::tensor::Initializer;
+use crate::tensor::{ElementType, Initializer};
 
 fn agree<T: PartialEq>(stated: Option<T>, actual: T, property: Property) -> Result<(), ErrorKind> {
     ensure(
@@ -15,38 +17,9 @@ fn agree<T: PartialEq>(stated: Option<T>, actual: T, property: Property) -> Resu
     )
 }
 
-fn within(start: u64, length: u64, limit: u64) -> Result<(), ErrorKind> {
-    ensure(
-        start.checked_add(length).is_some_and(|end| end <= limit),
-        ErrorKind::Overrun,
-    )
-}
-
-fn within_axes(coordinates: &[u64], shape: &[u64], parent: &[u64]) -> Result<(), ErrorKind> {
-    (0..parent.len()).try_for_each(|axis| within(coordinates[axis], shape[axis], parent[axis]))
-}
-
-fn dot(steps: impl Iterator<Item = u64>, strides: &[u64]) -> Result<u64, ErrorKind> {
-    steps
-        .zip(strides)
-        .try_fold(0u64, |sum, (steps, &stride)| {
-            sum.checked_add(steps.checked_mul(stride)?)
-        })
-        .ok_or(ErrorKind::Overflow)
-}
-
-/// Elements from the first of a strided tensor to its last.
-pub(super) fn strided_extent(shape: &[u64], strides: &[u64]) -> Result<u64, ErrorKind> {
-    if count_elements(shape)? == 0 {
-        return Ok(0);
-    }
-    let last = dot(shape.iter().map(|length| length - 1), strides)?;
-    last.checked_add(1).ok_or(ErrorKind::Overflow)
-}
-
 impl Root {
     /// Whether a tensor `offset` elements in can have this alignment.
-    fn check_alignment(&self, offset: u64, alignment: u64) -> Result<(), ErrorKind> {
+    pub fn check_alignment(&self, offset: u64, alignment: u64) -> Result<(), ErrorKind> {
         let bits = u128::from(offset) * u128::from(self.element.bits());
         ensure(
             bits.is_multiple_of(u128::from(alignment) * 8),
@@ -64,7 +37,6 @@ impl Root {
 
     /// Whether `request` can describe a tensor `offset` elements in.
     fn admits(&self, request: &Request, offset: u64) -> Result<(), ErrorKind> {
-        agree(Some(request.element), self.element, Property::Type)?;
         agree(
             request.quantization.map(Some),
             self.quantization,
@@ -72,7 +44,19 @@ impl Root {
         )?;
         agree(request.memory, self.memory, Property::Memory)?;
         self.check_lifespan(request.lifespan)?;
-        self.check_alignment(offset, request.alignment)
+        self.check_alignment(offset, request.natural_alignment())
+    }
+
+    /// Whether [absorbing](Self::absorb) `request` would change nothing.
+    pub fn covers(&self, request: &Request) -> bool {
+        let lasts = |added| !self.lifespan.is_managed() || self.lifespan.contains(added);
+        request
+            .orders
+            .iter()
+            .all(|order| self.orders.contains(order))
+            && request.lifespan.is_none_or(lasts)
+            && (self.persistent || !request.persistent)
+            && request.natural_alignment() <= self.alignment()
     }
 
     fn widen(&mut self, lifespan: Option<Lifespan>, persistent: bool, alignment: u64) {
@@ -85,34 +69,20 @@ impl Root {
 
     fn absorb(&mut self, request: &Request) {
         self.orders.extend_from_slice(&request.orders);
-        self.widen(request.lifespan, request.persistent, request.alignment);
+        self.widen(
+            request.lifespan,
+            request.persistent,
+            request.natural_alignment(),
+        );
     }
 }
 
 impl Table {
-    pub fn strides(&self, key: Key) -> Shape {
-        let tensor = &self.tensors[key];
-        if let Some(window) = &tensor.window {
-            return window.strides.clone();
-        }
-        let mut strides = Shape::from_elem(1, tensor.shape.len());
-        for axis in (1..strides.len()).rev() {
-            strides[axis - 1] = strides[axis] * tensor.shape[axis];
-        }
-        strides
-    }
-
-    pub fn is_contiguous(&self, key: Key) -> bool {
-        let tensor = &self.tensors[key];
-        tensor.window.is_none() || tensor.extent == tensor.shape.iter().product::<u64>()
-    }
-
     /// Where something `offset` elements into a contiguous tensor lies in that tensor's root.
     fn offset_through(&self, key: Key, offset: u64) -> Result<u64, ErrorKind> {
         ensure(self.is_contiguous(key), ErrorKind::NotContiguous)?;
-        self.offset(key)
-            .checked_add(offset)
-            .ok_or(ErrorKind::Overrun)
+        let offset = self.in_root_elements(key, offset)?;
+        (self.offset(key).checked_add(offset)).ok_or(ErrorKind::Overrun)
     }
 
     fn join_rings(&mut self, one: Key, other: Key) {
@@ -133,6 +103,17 @@ impl Table {
             request.initializer == Initializer::None,
             ErrorKind::Invalid("only a root has an initializer"),
         )?;
+        ensure(
+            request.fixed_offset.is_none(),
+            ErrorKind::Invalid("only a root has a fixed offset"),
+        )?;
+        let extent = match request.element {
+            own if own == root.element => extent,
+            own if root.element == ElementType::U8 && !own.is_quantized() => {
+                own.bytes_for(extent).ok_or(ErrorKind::Overflow)?
+            }
+            _ => return Err(ErrorKind::Mismatch(Property::Type)),
+        };
         within(offset, extent, root.elements)?;
         root.admits(request, offset)?;
 
@@ -169,18 +150,18 @@ impl Table {
         request: &Request,
     ) -> Result<Key, ErrorKind> {
         request.validate()?;
+        agree(
+            Some(request.element),
+            self.tensors[parent].element,
+            Property::Type,
+        )?;
         let outer = &self.tensors[parent].shape;
         agree(Some(request.shape.len()), outer.len(), Property::Rank)?;
         agree(Some(coordinates.len()), outer.len(), Property::Rank)?;
         within_axes(coordinates, &request.shape, outer)?;
         let strides = self.strides(parent);
         let extent = strided_extent(&request.shape, &strides)?;
-        // An empty sub-tensor's corner may lie past the root's end, so it sits at its parent's.
-        let corner = if extent == 0 {
-            0
-        } else {
-            dot(coordinates.iter().copied(), &strides)?
-        };
+        let corner = self.in_root_elements(parent, corner(coordinates, &strides, extent)?)?;
         let offset = self
             .offset(parent)
             .checked_add(corner)
@@ -211,11 +192,23 @@ impl Table {
         )?;
         agree(stated, initializer, Property::Initializer)?;
         agree(request.layout, root.layout, Property::Layout)?;
+        agree(
+            Some(request.element),
+            self.tensors[key].element,
+            Property::Type,
+        )?;
+        agree(
+            request.fixed_offset.map(Some),
+            self.fixed.get(key).copied(),
+            Property::Offset,
+        )?;
         root.admits(request, self.offset(key))?;
         let root = self.root_mut(key);
         root.absorb(request);
         root.weight_gradient = false;
-        self.tensors[key].keeps_rank |= request.keeps_rank;
+        let tensor = &mut self.tensors[key];
+        tensor.keeps_rank |= request.keeps_rank;
+        tensor.alignment_log2 = tensor.alignment_log2.max(request.alignment.ilog2() as u8);
         Ok(())
     }
 
@@ -229,6 +222,10 @@ impl Table {
         )?;
         ensure(!moved.attached && !host.attached, ErrorKind::ReadOnly)?;
         agree(Some(moved.element), host.element, Property::Type)?;
+        ensure(
+            !self.fixed.contains_key(moved.owner),
+            ErrorKind::Mismatch(Property::Offset),
+        )?;
         agree(Some(moved.layout), host.layout, Property::Layout)?;
         agree(Some(moved.memory), host.memory, Property::Memory)?;
         agree(
@@ -293,28 +290,5 @@ impl Table {
                 return;
             }
         }
-    }
-
-    /// Finds the first alias that a batch change has left out of bounds.
-    pub fn check_bounds(&self) -> Result<()> {
-        let suspects = if self.resized {
-            &self.sequence[..]
-        } else {
-            &[]
-        };
-        for (key, tensor) in suspects
-            .iter()
-            .filter_map(|&k| Some((k, self.tensors.get(k)?)))
-        {
-            within(self.offset(key), tensor.extent, self.root(key).elements)
-                .and_then(|()| match &tensor.window {
-                    Some(w) => {
-                        within_axes(&w.coordinates, &tensor.shape, &self.tensors[w.parent].shape)
-                    }
-                    None => Ok(()),
-                })
-                .map_err(|kind| kind.at(self.name(key)))?;
-        }
-        Ok(())
     }
 }

@@ -1,10 +1,13 @@
 //! Giving a plan its memory, and placeholders theirs.
 
+use alloc::vec::Vec;
+
 use super::clock::Clock;
 use super::error::ensure;
 use super::plan::{PoolPlan, Stay};
+use super::resize::Resizer;
 use super::table::{Root, Table};
-use super::{ArenaPlan, ErrorKind, Lifespan, Pool, Result, TensorId};
+use super::{ErrorKind, Lifespan, Pool, Result, TensorId};
 use crate::arena::{Memory, POISON, Span};
 use crate::tensor::{ElementType, Initializer};
 
@@ -26,14 +29,15 @@ impl<'m> Allocation<'m> {
     }
 
     /// Uses the host's `bytes` as the arena of one memory. [`Pool::arenas`] gives the size and
-    /// alignment needed.
+    /// alignment needed. That much is zeroed, unless [`initialize`](Self::initialize) is off.
     pub fn arena(mut self, memory: u8, bytes: impl Into<Memory<'m>>) -> Self {
         self.lent.retain(|(other, _)| *other != memory);
         self.lent.push((memory, bytes.into()));
         self
     }
 
-    /// Sets whether initializers run.
+    /// Sets whether initializers run and lent arenas are zeroed. Without that, a long-term tensor
+    /// starts with what the host put at its [placement](Pool::placements).
     pub fn initialize(mut self, initialize: bool) -> Self {
         self.start.skips_initializers = !initialize;
         self
@@ -68,11 +72,14 @@ impl Start {
 
     /// Each root has a random stream of its own, so its values depend on no plan or swap.
     pub fn apply(self, table: &Table, root: &Root, bytes: &mut [u8]) {
-        if self.initializes(root) && root.bytes > 0 {
+        if self.initializes(root) && !bytes.is_empty() {
             let owner = &table.tensors[root.owner];
             let seed = self.seed.rotate_left(32) ^ u64::from(owner.number);
-            let data = root.scales().map_or(root.bytes, |scales| scales.start);
-            let (data, scales) = bytes.split_at_mut(data as usize);
+            // `bytes` may be the root's whole capacity.
+            let data = root
+                .scales()
+                .map_or(bytes.len(), |scales| scales.start as usize);
+            let (data, scales) = bytes.split_at_mut(data);
             root.initializer
                 .fill(data, root.element, &owner.shape, root.layout, seed);
             root.initializer
@@ -83,20 +90,30 @@ impl Start {
     }
 }
 
-/// The memory of a plan.
-pub(super) struct Arenas<'m>(Vec<Memory<'m>>);
+/// The bytes of each memory. There are none if it is not addressable, or its arena was given away.
+pub(super) struct Arenas<'m> {
+    memories: Vec<Option<Memory<'m>>>,
+    /// How many arenas were given away.
+    pub vacant: usize,
+}
 
-impl Arenas<'_> {
+impl<'m> Arenas<'m> {
     /// A stay's bytes, which are writable. The verifier found them apart from those of every
     /// stay that shares an order with it.
-    pub fn span(&self, root: &Root, stay: &Stay) -> Span {
-        let arena = self.0[usize::from(root.memory)].span();
+    pub fn span(&self, root: &Root, stay: &Stay) -> Option<Span> {
+        let arena = self.memories[usize::from(root.memory)].as_ref()?.span();
         // Only an empty root can lie outside, since it does not count towards the arena.
-        arena.part(stay.offset, root.bytes).unwrap_or(Span::EMPTY)
+        Some(arena.part(stay.offset, stay.bytes).unwrap_or(Span::EMPTY))
     }
 
     pub fn are_borrowed(&self) -> bool {
-        self.0.iter().any(Memory::is_borrowed)
+        self.memories.iter().flatten().any(Memory::is_borrowed)
+    }
+
+    pub fn exchange(&mut self, memory: u8, other: &mut Option<Memory<'m>>) {
+        self.vacant += usize::from(other.is_none());
+        core::mem::swap(&mut self.memories[usize::from(memory)], other);
+        self.vacant -= usize::from(other.is_none());
     }
 }
 
@@ -108,9 +125,10 @@ pub(super) struct Storage<'m> {
     pub arenas: Arenas<'m>,
     pub clock: Clock,
     pub start: Start,
+    pub resizer: Option<Resizer>,
 }
 
-fn check_fit(memory: &Memory, needed: u64, alignment: u64) -> Result<(), ErrorKind> {
+pub(super) fn check_fit(memory: &Memory, needed: u64, alignment: u64) -> Result<(), ErrorKind> {
     let found = memory.span().len();
     ensure(found >= needed, ErrorKind::WrongSize { needed, found })?;
     let aligned = (memory.span().address() as u64).is_multiple_of(alignment);
@@ -121,25 +139,36 @@ pub(super) fn zeroed(bytes: u64, alignment: u64) -> Result<Memory<'static>, Erro
     Memory::zeroed(bytes, alignment.max(ARENA_ALIGNMENT)).ok_or(ErrorKind::OutOfMemory(bytes))
 }
 
-/// Takes the host's arenas and allocates the rest. The host's are zeroed only once all is well.
-fn gather<'m>(plan: &PoolPlan, lent: Vec<(u8, Memory<'m>)>) -> Result<Arenas<'m>, ErrorKind> {
-    let mut given: Vec<_> = plan.arenas.iter().map(|_| None).collect();
-    for (index, memory) in lent {
-        let index = usize::from(index);
-        let unknown = ErrorKind::Invalid("the plan has no such memory");
-        let needed = plan.arenas.get(index).ok_or(unknown)?;
-        ensure(memory.is_writable(), ErrorKind::ReadOnly)?;
-        check_fit(&memory, needed.bytes, needed.alignment)?;
-        given[index] = Some(memory);
-    }
-    let supply = |(given, needed): (Option<Memory<'m>>, &ArenaPlan)| {
-        given.map_or_else(|| zeroed(needed.bytes, needed.alignment), Ok)
-    };
-    let arenas = given.into_iter().zip(&plan.arenas).map(supply);
-    arenas.collect::<Result<_, _>>().map(Arenas)
-}
-
 impl<'m> Pool<'m> {
+    /// Takes the host's arenas and allocates the rest.
+    fn gather(&self, plan: &PoolPlan, lent: Vec<(u8, Memory<'m>)>) -> Result<Arenas<'m>> {
+        let mut memories: Vec<_> = plan.arenas.iter().map(|_| None).collect();
+        for (index, memory) in lent {
+            let unknown = ErrorKind::Invalid("the plan has no such memory");
+            let needed = plan.arenas.get(usize::from(index)).ok_or(unknown)?;
+            ensure(self.setup.is_addressable(index), ErrorKind::NotAddressable)?;
+            ensure(memory.is_writable(), ErrorKind::ReadOnly)?;
+            check_fit(&memory, needed.bytes, needed.alignment)?;
+            memories[usize::from(index)] = Some(memory);
+        }
+        for (index, (memory, needed)) in (0..=u8::MAX).zip(memories.iter_mut().zip(&plan.arenas)) {
+            if memory.is_none() && self.setup.is_addressable(index) {
+                let (bytes, alignment) = (needed.bytes, needed.alignment);
+                let resizable = self.setup.typical.is_some();
+                let pages = resizable.then(|| Memory::fresh_pages(bytes, alignment));
+                *memory = Some(
+                    pages
+                        .flatten()
+                        .map_or_else(|| zeroed(bytes, alignment), Ok)?,
+                );
+            }
+        }
+        Ok(Arenas {
+            memories,
+            vacant: 0,
+        })
+    }
+
     /// Allocates zeroed arenas for the current plan, and runs the initializers.
     ///
     /// # Errors
@@ -155,41 +184,41 @@ impl<'m> Pool<'m> {
     pub fn allocate_with(&mut self, Allocation { lent, start }: Allocation<'m>) -> Result<()> {
         ensure(self.storage.is_none(), ErrorKind::Allocated)?;
         let (table, plan) = (&self.table, self.current_plan()?);
-        let from_host: Vec<_> = lent
-            .iter()
-            .map(|(memory, _)| usize::from(*memory))
-            .collect();
-        let mut arenas = gather(plan, lent)?;
+        let from_host: Vec<_> = lent.iter().map(|lent| usize::from(lent.0)).collect();
+        let mut arenas = self.gather(plan, lent)?;
         #[cfg(feature = "swap")]
         let swapper = self.swap.start(table, plan, &arenas, start)?;
-        for memory in from_host {
-            let bytes = arenas.0[memory].bytes_mut().unwrap_or_default();
-            bytes[..plan.arenas[memory].bytes as usize].fill(0);
+        // The host's bytes are zeroed only now that all is well.
+        for memory in from_host.into_iter().filter(|_| !start.skips_initializers) {
+            let bytes = arenas.memories[memory].as_mut().and_then(Memory::bytes_mut);
+            bytes.unwrap_or_default()[..plan.arenas[memory].bytes as usize].fill(0);
         }
-        let mut clock = Clock::default();
-        for stay in &plan.stays {
-            let root = &table.roots[stay.root as usize];
-            #[cfg(feature = "swap")]
-            if plan.timetable.slot(stay.root).is_some() {
+        let mut births = Vec::new();
+        for (number, stay) in plan.stays.iter().enumerate() {
+            let (root, home) = (self.root_of(stay), &plan.homes[stay.root as usize]);
+            let Some(span) = arenas.span(root, stay).filter(|_| !plan.swaps(stay.root)) else {
                 continue;
-            }
+            };
             if root.lifespan.is_long_term() {
                 // SAFETY: nothing has been lent yet, and no transfer has started.
-                let bytes = unsafe { arenas.span(root, stay).bytes_mut() };
-                start.apply(table, root, bytes);
+                let bytes = unsafe { span.bytes_mut() };
+                // It is zero already, and writing would give its pages physical memory.
+                if root.initializer != Initializer::Zeros {
+                    start.apply(table, root, bytes);
+                }
                 #[cfg(feature = "swap")]
                 self.swap.read_attached(table, root, bytes)?;
-            } else if start.initializes(root) || start.poison {
-                clock.watch(*stay, start.poison);
+            } else if home.follows_size && (start.initializes(root) || start.poison) {
+                births.push((number, stay.orders));
             }
         }
-        clock.sort();
         self.storage = Some(Storage {
             #[cfg(feature = "swap")]
             swapper,
             arenas,
-            clock,
+            clock: Clock::new(plan, births, start.poison),
             start,
+            resizer: self.setup.typical.is_some().then(|| Resizer::new(table)),
         });
         Ok(())
     }
@@ -202,8 +231,16 @@ impl<'m> Pool<'m> {
     /// Frees the arenas and detaches all other memory. The plan stays, and can be allocated
     /// again. Transfers that have started finish first, and the others are cancelled.
     pub fn deallocate(&mut self) {
-        self.storage = None;
+        self.free_arenas();
         self.external.clear();
+    }
+
+    fn free_arenas(&mut self) {
+        let resizer = self.storage.take().and_then(|storage| storage.resizer);
+        if let (Some(resizer), Some(plan)) = (resizer, &mut self.plan) {
+            resizer.restore(&mut self.table);
+            plan.restack(&self.table);
+        }
     }
 
     /// Gives back all borrowed memory, so that the pool can outlive it. Placeholders that borrow
@@ -225,11 +262,16 @@ impl<'m> Pool<'m> {
     /// # Ok::<(), tenpool::pool::Error>(())
     /// ```
     pub fn into_static(mut self) -> Pool<'static> {
-        self.storage
-            .take_if(|storage| storage.arenas.are_borrowed());
+        if self
+            .storage
+            .as_ref()
+            .is_some_and(|s| s.arenas.are_borrowed())
+        {
+            self.free_arenas();
+        }
         self.external.retain(|_, memory| !memory.is_borrowed());
         // SAFETY: the types differ only in the life of borrowed memory, and none is left.
-        unsafe { std::mem::transmute::<Pool<'m>, Pool<'static>>(self) }
+        unsafe { core::mem::transmute::<Pool<'m>, Pool<'static>>(self) }
     }
 
     /// Attaches the host's memory, uncopied, to the unmanaged root of `tensor` and so to all its

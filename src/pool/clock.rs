@@ -1,52 +1,111 @@
 //! The pool's current order, which decides what is valid.
 
-use super::allocate::Storage;
+use alloc::{vec, vec::Vec};
+
+use super::allocate::{Arenas, Start, Storage};
 use super::error::ensure;
-use super::plan::Stay;
-use super::{ErrorKind, Order, Pool, Result};
+use super::plan::{Interval, PoolPlan, Stay};
+use super::table::Table;
+use super::{Error, ErrorKind, Order, Pool, Result};
 use crate::arena::POISON;
 
-#[derive(Default)]
+/// What has become of a root that is handed from graph to graph.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Handed {
+    /// Its bytes are not its own in the graph that ran last.
+    Away,
+    Unwritten,
+    Written,
+}
+
+const ARENA_GONE: &str = "one of its arenas was exchanged for none";
+
+/// A stay's number and orders.
+type Watched = (usize, Interval);
+
 pub(super) struct Clock {
     /// `None` between iterations.
     pub now: Option<Order>,
     /// Whether the host has said that `now` is over.
     ended: bool,
     /// Short-term stays to initialise or poison, by first order.
-    births: Vec<Stay>,
+    births: Vec<Watched>,
     /// Short-term stays to poison, by last order.
-    deaths: Vec<Stay>,
+    deaths: Vec<Watched>,
+    /// The graph that ran last, for which `handed` holds.
+    graph: Option<Interval>,
+    /// As [`PoolPlan::handed`].
+    pub handed: Vec<Handed>,
 }
 
 impl Clock {
-    pub fn watch(&mut self, stay: Stay, poison: bool) {
-        self.births.push(stay);
-        self.deaths.extend(poison.then_some(stay));
-    }
-
-    pub fn sort(&mut self) {
-        self.births.sort_by_key(|stay| stay.orders.first);
-        self.deaths.sort_by_key(|stay| stay.orders.last);
+    pub fn new(plan: &PoolPlan, mut births: Vec<Watched>, poison: bool) -> Self {
+        let mut deaths = if poison { births.clone() } else { Vec::new() };
+        births.sort_by_key(|(_, orders)| orders.first);
+        deaths.sort_by_key(|(_, orders)| orders.last);
+        Self {
+            now: None,
+            ended: false,
+            births,
+            deaths,
+            graph: None,
+            handed: vec![Handed::Away; plan.handed.len()],
+        }
     }
 
     /// The stays that are valid now, and not after moving to `order`.
-    fn dying(&self, order: Order, restarts: bool) -> impl Iterator<Item = &Stay> {
-        let past = |stay: &Stay| self.now.is_none_or(|now| stay.orders.last < now);
+    fn dying(&self, order: Order, restarts: bool) -> impl Iterator<Item = usize> {
+        let past = |(_, orders): &Watched| self.now.is_none_or(|now| orders.last < now);
         self.deaths[self.deaths.partition_point(past)..]
             .iter()
-            .take_while(move |stay| restarts || stay.orders.last < order)
-            .filter(|stay| Some(stay.orders.first) <= self.now)
+            .take_while(move |(_, orders)| restarts || orders.last < order)
+            .filter(|(_, orders)| Some(orders.first) <= self.now)
+            .map(|&(stay, _)| stay)
     }
 
     /// The stays that become valid by moving to `order`.
-    fn born(&self, order: Order, restarts: bool) -> impl Iterator<Item = &Stay> {
-        let past = |stay: &Stay| !restarts && Some(stay.orders.first) <= self.now;
+    fn born(&self, order: Order, restarts: bool) -> impl Iterator<Item = usize> {
+        let past = |(_, orders): &Watched| !restarts && Some(orders.first) <= self.now;
         self.births[self.births.partition_point(past)..]
             .iter()
-            .take_while(move |stay| stay.orders.first <= order)
-            .filter(move |stay| order <= stay.orders.last)
+            .take_while(move |(_, orders)| orders.first <= order)
+            .filter(move |(_, orders)| order <= orders.last)
+            .map(|&(stay, _)| stay)
+    }
+
+    /// Drops the handed values that the graph of `order` does not keep, and starts those it adds.
+    fn hand_over(&mut self, (table, plan, arenas): Scene, start: Start, order: Order) {
+        self.graph = Some(plan.graph_of(order));
+        for (state, &stay) in self.handed.iter_mut().zip(&plan.handed) {
+            let stay = &plan.stays[stay as usize];
+            let root = &table.roots[stay.root as usize];
+            if !stay.orders.contains(order) {
+                *state = Handed::Away;
+            } else if *state == Handed::Away {
+                if let Some(span) = arenas.span(root, stay) {
+                    // SAFETY: no loan is out, and this stay and every lease cover `order`.
+                    start.apply(table, root, unsafe { span.bytes_mut() });
+                }
+                *state = match start.initializes(root) {
+                    true => Handed::Written,
+                    false => Handed::Unwritten,
+                };
+            }
+        }
+    }
+
+    /// Forgets the handed values in a memory whose arena is going.
+    pub fn lose_handed(&mut self, table: &Table, plan: &PoolPlan, memory: u8) {
+        self.graph = None;
+        for (state, &stay) in self.handed.iter_mut().zip(&plan.handed) {
+            if table.roots[plan.stays[stay as usize].root as usize].memory == memory {
+                *state = Handed::Away;
+            }
+        }
     }
 }
+
+type Scene<'a> = (&'a Table, &'a PoolPlan, &'a Arenas<'a>);
 
 impl Pool<'_> {
     /// Makes `order` current. Going back, or `restart`, begins a new iteration.
@@ -59,6 +118,9 @@ impl Pool<'_> {
         if !restarts && storage.clock.now == Some(order) {
             return Ok(());
         }
+        if storage.arenas.vacant > 0 {
+            return Err(Error::from(ErrorKind::NotAllocated).because(ARENA_GONE));
+        }
         #[cfg(feature = "swap")]
         if let Some(swapper) = &mut storage.swapper {
             swapper.vacate(&self.table, order, restarts)?;
@@ -69,16 +131,22 @@ impl Pool<'_> {
             start,
             ..
         } = storage;
-        let root = |stay: &Stay| &self.table.roots[stay.root as usize];
-        for stay in clock.dying(order, restarts) {
+        let located = |stay: &Stay| {
+            let root = &self.table.roots[stay.root as usize];
+            Some((root, arenas.span(root, stay)?))
+        };
+        let stay = |number: usize| located(&plan.stays[number]);
+        for (_, span) in clock.dying(order, restarts).filter_map(stay) {
             // SAFETY: `&mut self` ends all loans. This stay and every lease of the swapper cover
             // the old order, so they are apart.
-            unsafe { arenas.span(root(stay), stay).bytes_mut() }.fill(POISON);
+            unsafe { span.bytes_mut() }.fill(POISON);
         }
-        for stay in clock.born(order, restarts) {
+        for (root, span) in clock.born(order, restarts).filter_map(stay) {
             // SAFETY: as above; they all cover the new order too.
-            let bytes = unsafe { arenas.span(root(stay), stay).bytes_mut() };
-            start.apply(&self.table, root(stay), bytes);
+            start.apply(&self.table, root, unsafe { span.bytes_mut() });
+        }
+        if !plan.handed.is_empty() && clock.graph.is_none_or(|graph| !graph.contains(order)) {
+            clock.hand_over((&self.table, plan, arenas), *start, order);
         }
         (clock.now, clock.ended) = (Some(order), false);
         Ok(())

@@ -1,14 +1,18 @@
 //! Why a call was rejected.
 
-use std::sync::Arc;
-use std::{fmt, io};
+use alloc::boxed::Box;
+use alloc::format;
+use alloc::string::{String, ToString};
+use core::fmt;
+#[cfg(feature = "swap")]
+use std::{io, sync::Arc};
 
 use super::Order;
 use crate::planners::{PlanError, ProblemError};
 use crate::tensor::ElementType;
 
 /// The result of a pool's calls.
-pub type Result<T, E = Error> = std::result::Result<T, E>;
+pub type Result<T, E = Error> = core::result::Result<T, E>;
 
 /// Something in which two descriptions of a tensor must agree.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -28,6 +32,8 @@ pub enum Property {
     Initializer,
     /// The memory that the root is in.
     Memory,
+    /// The fixed offset of the root.
+    Offset,
 }
 
 /// The cause of an [`Error`].
@@ -141,14 +147,34 @@ pub enum ErrorKind {
     #[error("it needs exactly one first use, then one last use")]
     BadNotices,
     /// A store failed. The error's source has the details.
+    #[cfg(not(target_os = "none"))]
     #[error("input or output failed: {0}")]
-    Io(io::ErrorKind),
+    Io(std::io::ErrorKind),
+    /// A new shape has more elements than the requested one.
+    #[error("{elements} elements are above its maximum of {maximum}")]
+    AboveMaximum {
+        /// The elements of the new shape.
+        elements: u64,
+        /// The elements that it was requested with.
+        maximum: u64,
+    },
+    /// The call would move tensors that may be in use at this order.
+    #[error("an iteration is in progress, at order {0}; rewind first")]
+    MidIteration(Order),
+    /// The call would move tensors while a ticket's transfers are under way.
+    #[error("a transfer is under way; wait for its ticket first")]
+    Transferring,
+    /// The call needs bytes in a memory that the host's processor cannot reach.
+    #[error("the memory is not addressable")]
+    NotAddressable,
 }
 
 #[derive(Clone, Debug)]
 struct Details {
     kind: ErrorKind,
     tensor: Option<String>,
+    reason: Option<&'static str>,
+    #[cfg(feature = "swap")]
     source: Option<Arc<io::Error>>,
 }
 
@@ -173,6 +199,13 @@ impl Error {
         self
     }
 
+    /// Adds what the kind alone does not say.
+    #[cold]
+    pub(super) fn because(mut self, reason: &'static str) -> Self {
+        self.0.reason = Some(reason);
+        self
+    }
+
     #[cfg(feature = "swap")]
     pub(super) fn io(source: impl Into<Arc<io::Error>>) -> Self {
         let source = source.into();
@@ -194,6 +227,8 @@ impl From<ErrorKind> for Error {
         Self(Box::new(Details {
             kind,
             tensor: None,
+            reason: None,
+            #[cfg(feature = "swap")]
             source: None,
         }))
     }
@@ -204,15 +239,20 @@ impl fmt::Display for Error {
         if let Some(tensor) = self.tensor() {
             write!(f, "tensor {tensor:?}: ")?;
         }
-        match &self.0.source {
-            Some(source) => write!(f, "input or output failed: {source}"),
-            None => self.0.kind.fmt(f),
+        #[cfg(feature = "swap")]
+        if let Some(source) = &self.0.source {
+            return write!(f, "input or output failed: {source}");
         }
+        self.0.kind.fmt(f)?;
+        self.0
+            .reason
+            .map_or(Ok(()), |reason| write!(f, ": {reason}"))
     }
 }
 
-impl std::error::Error for Error {
-    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+impl core::error::Error for Error {
+    #[cfg(feature = "swap")]
+    fn source(&self) -> Option<&(dyn core::error::Error + 'static)> {
         Some(self.0.source.as_deref()?)
     }
 }

@@ -1,6 +1,7 @@
 //! What can be asked about a registered tensor.
 
-use std::fmt;
+use alloc::vec::Vec;
+use core::fmt;
 
 use super::table::{Key, Root, Table, Tensor};
 use super::{Lifespan, Order, TensorId};
@@ -66,7 +67,7 @@ impl<'a> TensorInfo<'a> {
 
     /// The type of its elements.
     pub fn element_type(self) -> ElementType {
-        self.storage().element
+        self.tensor().element
     }
 
     /// Its layout.
@@ -89,7 +90,7 @@ impl<'a> TensorInfo<'a> {
         Some(self.table.id(self.tensor().window.as_ref()?.parent))
     }
 
-    /// Where its first element lies in its root, in elements.
+    /// Where its first element lies in its root, in the root's elements.
     pub fn offset(self) -> u64 {
         self.table.offset(self.key)
     }

@@ -5,14 +5,27 @@
 
 use smallvec::SmallVec;
 
+use super::allocate::Storage;
+use super::clock::Handed;
 use super::error::ensure;
+use super::geometry::within;
+use super::plan::{PoolPlan, Stay};
 use super::table::Key;
-use super::{ErrorKind, Order, Pool, Result, TensorId, TensorInfo, TensorMut, TensorRef};
+use super::{
+    Error, ErrorKind, Lifespan, Order, Pool, Result, TensorId, TensorInfo, TensorMut, TensorRef,
+};
 use crate::arena::Span;
 use crate::tensor::Element;
 
 /// Up to eight writes take no allocation.
 type Writes<T> = SmallVec<[T; 8]>;
+
+/// What a borrower is given.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Access {
+    Bytes,
+    Offset,
+}
 
 /// Reads the tensors that are not being written. It is `Sync`, so a kernel's threads can share it.
 #[derive(Debug)]
@@ -84,18 +97,74 @@ impl Pool<'_> {
         let (Some(plan), Some(storage)) = (&self.plan, &self.storage) else {
             return Err(ErrorKind::NotAllocated);
         };
-        let Some(stay) = plan.stays_of(index).first() else {
-            return Err(ErrorKind::NoMemory);
-        };
-        let (now, valid) = (storage.clock.now, plan.homes[index as usize].valid);
-        if !root.lifespan.is_long_term() && !now.is_some_and(|now| valid.contains(now)) {
-            return Err(ErrorKind::NotValid(now));
-        }
+        let stay = self.check_valid(plan, storage, index, storage.clock.now, writes)?;
         #[cfg(feature = "swap")]
         if let (Some(swapper), Some(slot)) = (&storage.swapper, plan.timetable.slot(index)) {
             return swapper.lend(slot).ok_or(ErrorKind::NotResident);
         }
-        Ok(storage.arenas.span(root, stay))
+        storage.arenas.span(root, stay).ok_or_else(|| {
+            match self.setup.is_addressable(root.memory) {
+                true => ErrorKind::NotAllocated,
+                false => ErrorKind::NotAddressable,
+            }
+        })
+    }
+
+    /// A managed root's first stay, if the root is valid at `order`, or will be once that is begun.
+    fn check_valid<'p>(
+        &self,
+        plan: &'p PoolPlan,
+        storage: &Storage,
+        index: u32,
+        order: Option<Order>,
+        writes: bool,
+    ) -> Result<&'p Stay, ErrorKind> {
+        let (root, home) = (
+            &self.table.roots[index as usize],
+            &plan.homes[index as usize],
+        );
+        let stay = plan.stays_of(index).first().ok_or(ErrorKind::NoMemory)?;
+        let is_valid = match (home.handed, order) {
+            (None, _) if !home.follows_size => true,
+            (None, None) => false,
+            (_, Some(order)) if !home.valid.contains(order) => false,
+            // A step that is not planned to use it may run beside one that has its bytes.
+            (None, Some(order)) => {
+                self.setup.steps.is_none() || plan.uses(root).any(|used| used == order)
+            }
+            (Some(handed), _) => match storage.clock.handed[handed as usize] {
+                Handed::Written => true,
+                Handed::Unwritten => writes,
+                Handed::Away => order.is_some() && (writes || storage.start.initializes(root)),
+            },
+        };
+        ensure(is_valid, ErrorKind::NotValid(order)).map(|()| stay)
+    }
+
+    /// Names the tensor that cannot be lent, and says why where the kind leaves that open.
+    #[cold]
+    fn refuse(&self, key: Key, kind: ErrorKind) -> Error {
+        let (root, index) = (self.table.root(key), self.table.tensors[key].root);
+        let home = self.plan.as_ref().map(|plan| &plan.homes[index as usize]);
+        let reason = match kind {
+            ErrorKind::NoMemory if root.lifespan.contains(Lifespan::VIRTUAL) => {
+                "it is virtual, and not activated"
+            }
+            ErrorKind::NoMemory if !root.lifespan.is_managed() => "it is unmanaged, and not filled",
+            ErrorKind::NoMemory if root.lifespan.is_long_term() => {
+                "it was requested with no order, and even a long-term tensor needs one"
+            }
+            ErrorKind::NoMemory => "it has no order in the planned window",
+            ErrorKind::NotAddressable => "borrow its offset instead",
+            ErrorKind::NotValid(_) if home.is_some_and(|home| home.handed.is_some()) => {
+                "a value that is handed on lasts from its writing until a graph outside its range runs"
+            }
+            ErrorKind::NotValid(Some(order)) if home.is_some_and(|h| h.valid.contains(order)) => {
+                "where steps run concurrently, it must list every order that uses it"
+            }
+            _ => return kind.at(self.table.name(key)),
+        };
+        kind.at(self.table.name(key)).because(reason)
     }
 
     fn locate(&self, key: Key, writes: bool) -> Result<Span> {
@@ -103,7 +172,18 @@ impl Pool<'_> {
         let start = info.storage().bytes_of(info.offset());
         self.locate_root(key, writes)
             .and_then(|root| root.part(start, info.bytes()).ok_or(ErrorKind::Overrun))
-            .map_err(|kind| kind.at(info.name()))
+            .map_err(|kind| self.refuse(key, kind))
+    }
+
+    /// Records that a tensor has been lent for writing.
+    pub(super) fn note_write(&mut self, key: Key) {
+        if let (Some(plan), Some(storage)) = (&self.plan, &mut self.storage)
+            && let Some(handed) = plan.homes[self.table.tensors[key].root as usize].handed
+        {
+            storage.clock.handed[handed as usize] = Handed::Written;
+        }
+        #[cfg(feature = "swap")]
+        self.mark_modified(key);
     }
 
     /// Lends `tensors` for writing at the current order.
@@ -134,9 +214,8 @@ impl Pool<'_> {
                 .rfind(|(_, span)| span.len() > 0 && span.address() == pair[1].address());
             return Err(ErrorKind::Overlap.at(culprit.map_or("", |(key, _)| self.table.name(*key))));
         }
-        #[cfg(feature = "swap")]
         for (key, _) in &loans {
-            self.mark_modified(*key);
+            self.note_write(*key);
         }
         let table = &self.table;
         let loans = loans.into_iter().map(move |(key, span)| {
@@ -186,7 +265,7 @@ impl Pool<'_> {
         Reader<'_>,
     )> {
         if self.current_order() != Some(order) {
-            self.rehearse(order, outputs)?;
+            self.rehearse(order, outputs, &[], Access::Bytes)?;
         }
         self.advance(order, false)?;
         #[cfg(feature = "swap")]
@@ -197,41 +276,61 @@ impl Pool<'_> {
     }
 
     /// Finds what would make a loan at `order` fail, since moving there cannot be undone.
-    fn rehearse(&self, order: Order, outputs: &[TensorId]) -> Result<()> {
-        let plan = self.plan.as_ref().filter(|_| self.is_allocated());
-        let plan = plan.ok_or(ErrorKind::NotAllocated)?;
+    pub(super) fn rehearse(
+        &self,
+        order: Order,
+        outputs: &[TensorId],
+        inputs: &[TensorId],
+        access: Access,
+    ) -> Result<()> {
+        let (Some(plan), Some(storage)) = (&self.plan, &self.storage) else {
+            return Err(ErrorKind::NotAllocated.into());
+        };
         ensure(plan.span.contains(order), ErrorKind::OutsideWindow(order))?;
-        let mut ranges = Writes::new();
-        for &tensor in outputs {
+        // Roots that are valid together are apart, so only tensors of one root can overlap.
+        let range = |tensor: TensorId, writes: bool| {
             let info = self.info(tensor)?;
             let (root, index) = (info.storage(), self.table.tensors[info.key].root);
+            let start = root.bytes_of(info.offset());
             let check = || {
-                ensure(!root.attached, ErrorKind::ReadOnly)?;
-                ensure(!plan.stays_of(index).is_empty(), ErrorKind::NoMemory)?;
-                let valid = plan.homes[index as usize].valid.contains(order);
-                ensure(valid, ErrorKind::NotValid(Some(order)))?;
+                ensure(!(writes && root.attached), ErrorKind::ReadOnly)?;
+                self.check_valid(plan, storage, index, Some(order), writes)?;
                 #[cfg(feature = "swap")]
                 ensure(plan.timetable.brings(index, order), ErrorKind::NotResident)?;
-                Ok::<_, ErrorKind>(())
+                within(start, info.bytes(), root.bytes)?;
+                let reachable = access == Access::Offset || self.setup.is_addressable(root.memory);
+                ensure(reachable, ErrorKind::NotAddressable)
             };
             if root.lifespan.is_managed() {
-                check().map_err(|kind| kind.at(info.name()))?;
+                check().map_err(|kind| self.refuse(info.key, kind))?;
             } else {
-                self.locate(info.key, true)?;
+                self.locate(info.key, writes)?;
             }
-            let start = root.bytes_of(info.offset());
-            if info.bytes() > 0 {
-                ranges.push((index, start, start + info.bytes(), info.key));
+            let range = (index, start, start + info.bytes(), info.key);
+            Ok::<_, Error>((info.bytes() > 0).then_some(range))
+        };
+        let mut written = Writes::new();
+        for &output in outputs {
+            written.extend(range(output, true)?);
+        }
+        written.sort_unstable();
+        let overlap = |key| Err(ErrorKind::Overlap.at(self.table.name(key)));
+        let mut pairs = written.windows(2);
+        if let Some(pair) = pairs.find(|pair| pair[0].0 == pair[1].0 && pair[1].1 < pair[0].2) {
+            return overlap(pair[1].3);
+        }
+        for &input in inputs {
+            if let Some((root, start, end, key)) = range(input, false)? {
+                let next = written.partition_point(|other| (other.0, other.2) <= (root, start));
+                if written
+                    .get(next)
+                    .is_some_and(|other| other.0 == root && other.1 < end)
+                {
+                    return overlap(key);
+                }
             }
         }
-        ranges.sort_unstable();
-        match ranges
-            .windows(2)
-            .find(|pair| pair[0].0 == pair[1].0 && pair[1].1 < pair[0].2)
-        {
-            Some(pair) => Err(ErrorKind::Overlap.at(self.table.name(pair[1].3))),
-            None => Ok(()),
-        }
+        Ok(())
     }
 
     /// Borrows a tensor for reading, at the current order. Long-term and unmanaged tensors need

@@ -1,4 +1,4 @@
-use std::ops::BitOr;
+use core::ops::BitOr;
 
 /// The phases in which a tensor is needed. Lifespans merge with `|`.
 ///

@@ -36,21 +36,26 @@ mod allocate;
 mod builder;
 mod clock;
 mod error;
+mod exchange;
+mod geometry;
 mod info;
 mod lend;
 mod lifespan;
 mod loan;
 mod names;
+mod offsets;
 mod plan;
+mod pose;
 mod request;
+mod resize;
 mod saved;
+mod setup;
+mod stack;
 #[cfg(feature = "swap")]
 mod swap;
 mod table;
 
-use std::fmt;
-
-use slotmap::SparseSecondaryMap;
+use core::fmt;
 
 pub use allocate::Allocation;
 pub use builder::{Builder, Executor};
@@ -61,6 +66,7 @@ pub use lifespan::Lifespan;
 pub use loan::{TensorMut, TensorRef};
 pub use plan::{ArenaPlan, Placement};
 pub use request::{MAX_ALIGNMENT, Request};
+pub use resize::Size;
 pub use saved::SavedPlan;
 #[cfg(feature = "swap")]
 pub use swap::{Eviction, Swap};
@@ -70,7 +76,7 @@ use crate::arena::Memory;
 use allocate::Storage;
 use error::ensure;
 use plan::PoolPlan;
-use table::{Key, Table};
+use table::{Key, KeyMap, Table};
 
 /// A step of the host's schedule.
 pub type Order = u32;
@@ -86,7 +92,8 @@ pub struct Pool<'m> {
     plan: Option<PoolPlan>,
     storage: Option<Storage<'m>>,
     /// The memory of unmanaged roots, by owner.
-    external: SparseSecondaryMap<Key, Memory<'m>>,
+    external: KeyMap<Memory<'m>>,
+    setup: setup::Setup,
     #[cfg(feature = "swap")]
     swap: swap::Settings,
 }
@@ -116,6 +123,27 @@ impl Pool<'_> {
         Ok(self.table.id(key))
     }
 
+    /// Registers an alias. In a resizable pool, one that asks nothing new of its root is no edit.
+    fn register_alias(
+        &mut self,
+        parent: TensorId,
+        request: &Request,
+        add: impl FnOnce(&mut Table, Key) -> Result<Key, ErrorKind>,
+    ) -> Result<TensorId> {
+        let Some(resizer) = self.storage.as_mut().and_then(|s| s.resizer.as_mut()) else {
+            return self.register(request.name, |table| add(table, table.key(parent)?));
+        };
+        let named = |kind: ErrorKind| kind.at(request.name);
+        let parent = self.table.key(parent).map_err(named)?;
+        if !self.table.root(parent).covers(request) {
+            let why = "this alias would add to the orders, lifespan or alignment of its root";
+            return Err(named(ErrorKind::Allocated).because(why));
+        }
+        let key = add(&mut self.table, parent).map_err(named)?;
+        resizer.admit(&self.table, key);
+        Ok(self.table.id(key))
+    }
+
     /// Edits one tensor, and names it in any error.
     fn edit_tensor(
         &mut self,
@@ -139,12 +167,16 @@ impl Pool<'_> {
     /// Registers a contiguous alias that starts `offset` elements into `parent`. It may pass the
     /// end of `parent`, but not of their root. Its orders and lifespan merge into the root.
     ///
+    /// A `U8` root is raw bytes, and a view of it may have any type that is not quantised. A
+    /// [resizable](Self::make_resizable) pool takes new aliases while it is allocated, if their
+    /// roots already have their orders, lifespan and alignment.
+    ///
     /// # Errors
-    /// As [`request`](Self::request); an overrun; a type or layout other than the root's; an
+    /// As [`request`](Self::request); an overrun; a type or layout that the root cannot hold; an
     /// initializer; or an unmanaged view of a managed root.
     pub fn view(&mut self, parent: TensorId, offset: u64, request: Request) -> Result<TensorId> {
-        self.register(request.name, |table| {
-            table.add_view(table.key(parent)?, offset, &request)
+        self.register_alias(parent, &request, |table, parent| {
+            table.add_view(parent, offset, &request)
         })
     }
 
@@ -158,8 +190,8 @@ impl Pool<'_> {
         coordinates: &[u64],
         request: Request,
     ) -> Result<TensorId> {
-        self.register(request.name, |table| {
-            table.add_sub_tensor(table.key(parent)?, coordinates, &request)
+        self.register_alias(parent, &request, |table, parent| {
+            table.add_sub_tensor(parent, coordinates, &request)
         })
     }
 
@@ -172,6 +204,22 @@ impl Pool<'_> {
             let key = table.find(request.name).ok_or(ErrorKind::Unknown)?;
             table.extend(key, &request, false).map(|()| key)
         })
+    }
+
+    /// Adds orders to the root of `tensor`.
+    ///
+    /// # Errors
+    /// A bad handle, or an allocated pool.
+    pub fn add_orders(
+        &mut self,
+        tensor: TensorId,
+        orders: impl IntoIterator<Item = Order>,
+    ) -> Result<()> {
+        let added = self.edit_tensor(tensor, |table, key| {
+            table.root_mut(key).orders.extend(orders);
+            Ok(())
+        });
+        added.map(drop)
     }
 
     /// [Extends](Self::extend) the named tensor, or [requests](Self::request) it if it is new.
@@ -196,7 +244,7 @@ impl Pool<'_> {
     ///
     /// # Errors
     /// An overrun; a shared root; a differing type, layout or memory; an unmanaged root moved into
-    /// a managed one; or an initializer, stored scales or alignment that would be lost.
+    /// a managed one; or an initializer, stored scales, alignment or fixed offset that would be lost.
     pub fn re_source(&mut self, tensor: TensorId, target: TensorId, offset: u64) -> Result<()> {
         let owner = self.info(tensor)?.storage().owner;
         self.edit_tensor(tensor, |table, key| {
@@ -263,6 +311,7 @@ impl Pool<'_> {
         self.deallocate();
         self.plan = None;
         self.table.clear();
+        self.setup.forget_schedule();
         #[cfg(feature = "swap")]
         self.swap.forget_tensors();
     }

@@ -1,6 +1,14 @@
 //! Tensor names, kept in one string so that a name costs no allocation.
 
-use std::hash::{BuildHasher, RandomState};
+use alloc::{string::String, vec, vec::Vec};
+use core::hash::BuildHasher;
+#[cfg(not(target_os = "none"))]
+use std::hash::RandomState as Hashing;
+
+/// Firmware has no source of random keys, and its names are its own.
+#[cfg(target_os = "none")]
+#[expect(deprecated, reason = "it is the only hasher in `core`")]
+type Hashing = core::hash::BuildHasherDefault<core::hash::SipHasher>;
 
 /// A set of names, numbered in the sequence they were added.
 #[derive(Debug, Default)]
@@ -9,7 +17,7 @@ pub(super) struct Names {
     ends: Vec<usize>,
     /// Open addressing, at most half full: a name's hash and its number plus one, or zeros.
     buckets: Vec<(u32, u32)>,
-    hasher: RandomState,
+    hasher: Hashing,
 }
 
 /// Proof that a name is new.
@@ -37,7 +45,7 @@ impl Names {
     pub fn add(&mut self, name: &str, Vacancy { hash }: Vacancy) -> u32 {
         if 2 * self.ends.len() >= self.buckets.len() {
             let larger = vec![(0, 0); (2 * self.buckets.len()).max(16)];
-            let old = std::mem::replace(&mut self.buckets, larger);
+            let old = core::mem::replace(&mut self.buckets, larger);
             for (hash, entry) in old.into_iter().filter(|&(_, entry)| entry != 0) {
                 self.occupy(hash, entry);
             }

@@ -1,11 +1,12 @@
 //! From requests to a verified plan.
 
-use std::ops::{Range, RangeInclusive};
+use alloc::vec::Vec;
+use core::ops::{Range, RangeInclusive};
 
-use super::error::ensure;
+use super::stack::Stack;
 use super::table::Root;
-use super::{Error, ErrorKind, Order, Pool, Result, TensorId};
-use crate::planners::{self, Buffer, Options, PlanError, Planner, Problem, VerifiedPlan};
+use super::{ErrorKind, Order, Pool, Result, TensorId};
+use crate::planners::{self, Options, Planner, Problem};
 
 /// The orders from `first` to `last`, both included.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -26,6 +27,8 @@ pub(super) struct Stay {
     pub root: u32,
     pub orders: Interval,
     pub offset: u64,
+    /// The root's present size if it [follows](Home::follows_size) that, and else its capacity.
+    pub bytes: u64,
 }
 
 /// What the plan says about one root.
@@ -34,6 +37,10 @@ pub(super) struct Home {
     pub valid: Interval,
     /// Empty if the root gets no memory.
     pub stays: Range<u32>,
+    /// Its place in [`PoolPlan::handed`], if it is handed from graph to graph.
+    pub handed: Option<u32>,
+    /// Whether it has bytes within one iteration only, and so no more than it needs just then.
+    pub follows_size: bool,
 }
 
 /// The size of one memory's arena.
@@ -48,6 +55,9 @@ pub struct ArenaPlan {
     pub minimum_bytes: u64,
     /// Whether no smaller arena exists.
     pub optimal: bool,
+    /// The bytes that tensors reach at their present sizes. Only a [resize](Pool::resize) makes
+    /// this less than `bytes`. Long-term roots count at their capacity.
+    pub present_bytes: u64,
 }
 
 /// Where a tensor lies, and when.
@@ -74,6 +84,14 @@ pub(super) struct PoolPlan {
     /// Grouped by root, and in order of time.
     pub stays: Vec<Stay>,
     pub arenas: Vec<ArenaPlan>,
+    /// By memory, in a resizable pool.
+    pub stacks: Vec<Stack>,
+    /// By memory, a long-term root that never leaves it.
+    pub settlers: Vec<Option<u32>>,
+    /// The orders of the window after its first at which a graph starts.
+    pub graphs: Vec<Order>,
+    /// The stays of the roots that are handed from graph to graph.
+    pub handed: Vec<u32>,
     #[cfg(feature = "swap")]
     pub timetable: super::swap::Timetable,
 }
@@ -95,155 +113,35 @@ impl PoolPlan {
         inside.chain(root.persistent.then_some(self.span.last))
     }
 
-    fn validity(&self, root: &Root) -> Option<Interval> {
-        if !is_placeable(root) {
-            return None;
+    /// The orders of the span that belong to the same graph as `order`.
+    pub fn graph_of(&self, order: Order) -> Interval {
+        let (before, after) = self
+            .graphs
+            .split_at(self.graphs.partition_point(|&s| s <= order));
+        Interval {
+            first: before.last().copied().unwrap_or(self.span.first),
+            last: after.first().map_or(self.span.last, |next| next - 1),
         }
-        if root.lifespan.is_long_term() {
-            return (root.persistent || !root.orders.is_empty()).then_some(self.span);
-        }
-        Some(Interval {
-            first: self.uses(root).min()?,
-            last: self.uses(root).max()?,
-        })
     }
-}
 
-fn is_placeable(root: &Root) -> bool {
-    root.members > 0 && root.lifespan.is_managed()
+    #[cfg(feature = "swap")]
+    pub fn swaps(&self, root: u32) -> bool {
+        self.timetable.slot(root).is_some()
+    }
+
+    #[cfg(not(feature = "swap"))]
+    pub fn swaps(&self, _: u32) -> bool {
+        false
+    }
+
+    /// Whether a stay's value outlasts an iteration in the same bytes.
+    pub fn is_anchored(&self, stay: &Stay) -> bool {
+        let home = &self.homes[stay.root as usize];
+        !home.follows_size && stay.orders == home.valid
+    }
 }
 
 impl Pool<'_> {
-    /// Decides when each root needs bytes, but not yet where.
-    fn draft(&self, window: RangeInclusive<Order>) -> Result<PoolPlan> {
-        let (first, end) = window.into_inner();
-        ensure(
-            first <= end,
-            ErrorKind::Invalid("the window ends before it starts"),
-        )?;
-        self.table.check_bounds()?;
-        let roots = &self.table.roots;
-        let persists = roots.iter().any(|root| root.persistent && root.members > 0);
-        let last = end
-            .checked_add(persists.into())
-            .ok_or(ErrorKind::Overflow)?;
-        let mut plan = PoolPlan {
-            window: Interval { first, last: end },
-            span: Interval { first, last },
-            homes: Vec::with_capacity(roots.len()),
-            stays: Vec::with_capacity(roots.len()),
-            arenas: Vec::new(),
-            #[cfg(feature = "swap")]
-            timetable: Default::default(),
-        };
-        for (index, root) in (0..).zip(roots) {
-            let start = plan.stays.len() as u32;
-            let valid = plan.validity(root);
-            if let Some(orders) = valid {
-                plan.stays.push(Stay {
-                    root: index,
-                    orders,
-                    offset: 0,
-                });
-                #[cfg(feature = "swap")]
-                self.swap.split_last_stay(&mut plan, root);
-            }
-            plan.homes.push(Home {
-                valid: valid.unwrap_or_default(),
-                stays: start..plan.stays.len() as u32,
-            });
-        }
-        #[cfg(feature = "swap")]
-        plan.timetable.sort();
-        Ok(plan)
-    }
-
-    fn root_of(&self, stay: &Stay) -> &Root {
-        &self.table.roots[stay.root as usize]
-    }
-
-    pub(super) fn stays_in<'a>(
-        &'a self,
-        plan: &'a PoolPlan,
-        memory: u8,
-    ) -> impl Iterator<Item = &'a Stay> {
-        plan.stays
-            .iter()
-            .filter(move |stay| self.root_of(stay).memory == memory)
-    }
-
-    fn pose(&self, plan: &PoolPlan, memory: u8) -> Result<Problem, ErrorKind> {
-        let buffers = self.stays_in(plan, memory).map(|stay| {
-            let (root, Interval { first, last }) = (self.root_of(stay), stay.orders);
-            Buffer::new(first.into(), i64::from(last) + 1, root.bytes)
-                .with_alignment(root.alignment())
-                .with_weight_gradient(root.weight_gradient)
-        });
-        Problem::new(buffers).map_err(ErrorKind::Problem)
-    }
-
-    /// Plans each memory with `solve`, and keeps the result only if all succeed.
-    pub(super) fn solve(
-        &mut self,
-        window: RangeInclusive<Order>,
-        mut solve: impl FnMut(u8, &Problem) -> Result<VerifiedPlan, PlanError>,
-    ) -> Result<()> {
-        ensure(self.storage.is_none(), ErrorKind::Allocated)?;
-        let mut plan = self.draft(window)?;
-        let highest = plan
-            .stays
-            .iter()
-            .map(|stay| self.root_of(stay).memory)
-            .max();
-        for memory in 0..=highest.unwrap_or(0) {
-            let problem = self.pose(&plan, memory)?;
-            let verified =
-                solve(memory, &problem).map_err(|error| self.blame(&plan, memory, error))?;
-            let stays = plan
-                .stays
-                .iter_mut()
-                .filter(|stay| self.root_of(stay).memory == memory);
-            for (stay, &offset) in stays.zip(verified.offsets()) {
-                stay.offset = offset;
-            }
-            plan.arenas.push(ArenaPlan {
-                bytes: verified.arena_bytes(),
-                alignment: problem
-                    .buffers()
-                    .iter()
-                    .map(Buffer::alignment)
-                    .max()
-                    .unwrap_or(1),
-                minimum_bytes: problem.lower_bound(),
-                optimal: verified.is_optimal(),
-            });
-        }
-        let fits = |size: fn(&ArenaPlan) -> u64| {
-            plan.arenas.iter().map(size).try_fold(0, u64::checked_add)
-        };
-        fits(|arena| arena.bytes).ok_or(ErrorKind::Overflow)?;
-        self.plan = Some(plan);
-        Ok(())
-    }
-
-    /// Names a tensor that an invalid plan misplaces.
-    fn blame(&self, plan: &PoolPlan, memory: u8, error: PlanError) -> Error {
-        use planners::Violation::{Misaligned, OutOfBounds, Overlap};
-        let culprit = match error {
-            PlanError::Invalid(
-                Overlap { second: buffer, .. }
-                | Misaligned { buffer, .. }
-                | OutOfBounds { buffer, .. },
-            ) => self.stays_in(plan, memory).nth(buffer),
-            _ => None,
-        };
-        let kind = ErrorKind::Plan { memory, error };
-        match culprit {
-            Some(stay) => kind.at(self.table.name(self.root_of(stay).owner)),
-            None => kind.into(),
-        }
-    }
-
     /// Plans the orders in `window`, and verifies the plan. Nothing is allocated.
     ///
     /// A short-term root is valid from its first order in the window to its last, and a long-term
@@ -266,8 +164,14 @@ impl Pool<'_> {
         window: RangeInclusive<Order>,
         options: &Options,
     ) -> Result<()> {
-        self.solve(window, |_, problem| {
-            planners::plan(problem, planner, options)
+        let typical = self.setup.typical.as_ref().map(|typical| {
+            let by_root = typical.iter().map(|sizes| self.root_bytes_at(sizes));
+            by_root.collect::<Result<Vec<_>>>()
+        });
+        let typical = typical.transpose()?;
+        self.solve(window, |_, posed| match &typical {
+            Some(typical) => posed.plan(typical, planner, options),
+            None => Ok((planners::plan(posed.problem, planner, options)?, None)),
         })
     }
 
@@ -283,7 +187,7 @@ impl Pool<'_> {
         let plan = self.draft(window)?;
         let roots = self
             .stays_in(&plan, memory)
-            .map(|stay| self.table.id(self.root_of(stay).owner));
+            .map(|(_, stay)| self.table.id(self.root_of(stay).owner));
         Ok((self.pose(&plan, memory)?, roots.collect()))
     }
 

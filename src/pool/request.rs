@@ -39,6 +39,7 @@ pub struct Request<'a> {
     pub(super) weight_gradient: bool,
     pub(super) alignment: u64,
     pub(super) memory: Option<u8>,
+    pub(super) fixed_offset: Option<u64>,
     pub(super) keeps_rank: bool,
 }
 
@@ -58,6 +59,7 @@ impl<'a> Request<'a> {
             weight_gradient: false,
             alignment: 1,
             memory: None,
+            fixed_offset: None,
             keeps_rank: false,
         }
     }
@@ -123,10 +125,21 @@ impl<'a> Request<'a> {
         self
     }
 
+    /// Fixes the root at this many bytes from the start of its memory's arena.
+    pub fn fixed_offset(mut self, bytes: u64) -> Self {
+        self.fixed_offset = Some(bytes);
+        self
+    }
+
     /// Forbids dropping leading unit axes in [`reduced_shape`](super::TensorInfo::reduced_shape).
     pub fn keep_rank(mut self) -> Self {
         self.keeps_rank = true;
         self
+    }
+
+    /// The alignment that it asks for, or that of its elements.
+    pub(super) fn natural_alignment(&self) -> u64 {
+        self.alignment.max(u64::from(self.element.bits() / 8))
     }
 
     /// Checks what needs no pool, and returns the number of elements.
@@ -142,6 +155,10 @@ impl<'a> Request<'a> {
         ensure(
             self.element.is_quantized() || self.quantization.is_none(),
             ErrorKind::Invalid("only a quantised type has a scale and a zero point"),
+        )?;
+        ensure(
+            self.fixed_offset.is_none() || self.lifespan.is_none_or(Lifespan::is_managed),
+            ErrorKind::Unmanaged,
         )?;
         if let Some(Quantization::PerTensor { scale, .. }) = self.quantization {
             ensure(

@@ -1,7 +1,9 @@
 //! The registered tensors and the roots that own their storage.
 
-use std::ops::Range;
-use std::sync::atomic::{AtomicU64, Ordering};
+use alloc::boxed::Box;
+use alloc::vec::Vec;
+use core::ops::Range;
+use core::sync::atomic::{AtomicUsize, Ordering};
 
 use slotmap::{Key as _, KeyData, SlotMap};
 
@@ -17,6 +19,12 @@ pub const MAX_TENSORS: usize = 1 << 28;
 slotmap::new_key_type! {
     pub(super) struct Key;
 }
+
+/// Something that a few tensors have. The sparse map needs `std`.
+#[cfg(not(target_os = "none"))]
+pub(super) type KeyMap<T> = slotmap::SparseSecondaryMap<Key, T>;
+#[cfg(target_os = "none")]
+pub(super) type KeyMap<T> = slotmap::SecondaryMap<Key, T>;
 
 /// A tensor's handle. It carries its pool's identity, and goes stale when that pool is reset.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -49,9 +57,9 @@ pub(super) struct Window {
 #[derive(Debug)]
 pub(super) struct Tensor {
     pub shape: Shape,
-    /// Elements from an origin that its family shares, wrapping. See [`Root::origin`].
+    /// The root's elements from an origin that its family shares, wrapping. See [`Root::origin`].
     pub position: u64,
-    /// Elements from the first to the last, gaps included.
+    /// The root's elements from its own first to its last, gaps included.
     pub extent: u64,
     pub window: Option<Box<Window>>,
     /// The next in the ring of tensors that share its root.
@@ -60,6 +68,10 @@ pub(super) struct Tensor {
     pub number: u32,
     pub root: u32,
     pub keeps_rank: bool,
+    /// The root's, unless it is a typed view of bytes.
+    pub element: ElementType,
+    /// What it needs itself, wherever it is moved to in its root.
+    pub alignment_log2: u8,
 }
 
 /// Storage, and all that the tensors in it have in common.
@@ -135,19 +147,22 @@ pub(super) struct Table {
     pub names: Names,
     /// Tensors by number, freed ones included.
     pub sequence: Vec<Key>,
+    /// The fixed offsets of roots, by owner.
+    pub fixed: KeyMap<u64>,
     /// Whether a batch change may have pushed an alias out of bounds.
     pub resized: bool,
 }
 
 impl Default for Table {
     fn default() -> Self {
-        static NEXT: AtomicU64 = AtomicU64::new(1);
+        static NEXT: AtomicUsize = AtomicUsize::new(1);
         Self {
-            identity: NEXT.fetch_add(1, Ordering::Relaxed),
+            identity: NEXT.fetch_add(1, Ordering::Relaxed) as u64,
             tensors: SlotMap::default(),
             roots: Vec::new(),
             names: Names::default(),
             sequence: Vec::new(),
+            fixed: KeyMap::default(),
             resized: false,
         }
     }
@@ -159,6 +174,7 @@ impl Table {
         self.roots.clear();
         self.names = Names::default();
         self.sequence.clear();
+        self.fixed.clear();
         self.resized = false;
     }
 
@@ -215,6 +231,8 @@ impl Table {
             number,
             root,
             keeps_rank: request.keeps_rank,
+            element: request.element,
+            alignment_log2: request.natural_alignment().ilog2() as u8,
         });
         self.sequence.push(key);
         key
@@ -245,15 +263,20 @@ impl Table {
             attached: false,
         };
         (root.elements, root.bytes) = root.measure(&request.shape)?;
-        let natural = if root.has_scales() {
-            4
-        } else {
-            root.bytes_of(1)
-        };
-        root.alignment_log2 = request.alignment.max(natural).ilog2() as u8;
+        let scales = if root.has_scales() { 4 } else { 1 };
+        root.alignment_log2 = request.natural_alignment().max(scales).ilog2() as u8;
+        ensure(
+            request
+                .fixed_offset
+                .unwrap_or(0)
+                .is_multiple_of(root.alignment()),
+            ErrorKind::Misaligned(root.alignment()),
+        )?;
         root.owner = self.insert(request, vacancy, self.roots.len() as u32, root.elements);
         let key = root.owner;
         self.roots.push(root);
+        self.fixed
+            .extend(request.fixed_offset.map(|offset| (key, offset)));
         Ok(key)
     }
 
@@ -261,10 +284,7 @@ impl Table {
         let (tensor, root) = (&self.tensors[key], self.root(key));
         let mut shape = tensor.shape.clone();
         shape[0] = batch;
-        let extent = match &tensor.window {
-            Some(window) => super::alias::strided_extent(&shape, &window.strides)?,
-            None => count_elements(&shape)?,
-        };
+        let extent = self.extent_of(key, &shape)?;
         if root.owner == key {
             ensure(!root.attached, ErrorKind::ReadOnly)?;
             let size = root.measure(&shape)?;

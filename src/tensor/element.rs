@@ -1,6 +1,7 @@
 //! Element types, and the Rust types that stand for them.
 
-use std::fmt;
+use alloc::format;
+use core::fmt;
 
 use bytemuck::{Pod, Zeroable};
 use serde::{Deserialize, Serialize};

@@ -1,10 +1,31 @@
 //! A tensor's first value.
 
-use std::f64::consts::TAU;
+use core::f64::consts::TAU;
 
 use serde::{Deserialize, Serialize};
 
 use super::{ElementType, Layout};
+
+#[cfg(target_os = "none")]
+use libm::{cos, log as ln, sqrt};
+#[cfg(not(target_os = "none"))]
+use system::{cos, ln, sqrt};
+
+/// `core` lacks these functions.
+#[cfg(not(target_os = "none"))]
+mod system {
+    pub fn cos(x: f64) -> f64 {
+        x.cos()
+    }
+
+    pub fn ln(x: f64) -> f64 {
+        x.ln()
+    }
+
+    pub fn sqrt(x: f64) -> f64 {
+        x.sqrt()
+    }
+}
 
 /// What a tensor holds when it becomes valid.
 ///
@@ -64,9 +85,9 @@ impl Initializer {
             self,
             Self::LecunNormal | Self::XavierNormal | Self::HeNormal
         ) {
-            write(bytes, element, || variance.sqrt() * random.normal());
+            write(bytes, element, || sqrt(variance) * random.normal());
         } else {
-            let limit = (3.0 * variance).sqrt();
+            let limit = sqrt(3.0 * variance);
             write(bytes, element, || limit * (2.0 * random.unit() - 1.0));
         }
     }
@@ -133,6 +154,6 @@ impl SplitMix {
 
     /// Standard normal, by the Box-Muller transform.
     fn normal(&mut self) -> f64 {
-        (-2.0 * (1.0 - self.unit()).ln()).sqrt() * (TAU * self.unit()).cos()
+        sqrt(-2.0 * ln(1.0 - self.unit())) * cos(TAU * self.unit())
     }
 }

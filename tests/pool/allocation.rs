@@ -238,3 +238,56 @@ fn poison_marks_bytes_that_nobody_has_written() {
     drop(pool);
     assert!(arena[..4].iter().all(|dead| dead.is_nan()));
 }
+
+#[test]
+fn a_lent_arena_keeps_preloaded_weights_if_nothing_is_initialised() {
+    for (initialize, expected) in [(false, [1.0, 2.0]), (true, [0.0; 2])] {
+        let mut arena = [1.0f32, 2.0];
+        let mut pool = Pool::new();
+        let weight = floats("weight", 2).orders([0]).lifespan(Lifespan::MAX);
+        let weight = pool.request(weight).unwrap();
+        pool.finalize(&Auto, 0..=0).unwrap();
+        let allocation = Allocation::new().arena(0, &mut arena[..]);
+        pool.allocate_with(allocation.initialize(initialize))
+            .unwrap();
+        assert_eq!(pool.read::<f32>(weight).unwrap(), expected);
+    }
+}
+
+#[test]
+fn a_tensor_without_memory_says_why() {
+    let mut pool = Pool::new();
+    let cases = [
+        (
+            floats("weight", 1).lifespan(Lifespan::MAX),
+            "requested with no order",
+        ),
+        (
+            floats("late", 1).orders([9]),
+            "no order in the planned window",
+        ),
+        (
+            floats("input", 1).lifespan(Lifespan::UNMANAGED),
+            "not filled",
+        ),
+        (
+            floats("mapped", 1).lifespan(Lifespan::VIRTUAL),
+            "not activated",
+        ),
+    ];
+    let cases = cases.map(|(request, why)| (pool.request(request).unwrap(), why));
+    ready(&mut pool, 0..=0);
+    for (tensor, why) in cases {
+        for error in [
+            pool.get(tensor).unwrap_err(),
+            pool.lend(0, [tensor]).unwrap_err(),
+        ] {
+            assert_eq!(*error.kind(), NoMemory);
+            assert!(error.to_string().contains(why), "{error}");
+        }
+    }
+    pool.deallocate();
+    pool.add_orders(cases[0].0, [0]).unwrap();
+    ready(&mut pool, 0..=0);
+    assert_eq!(pool.read::<f32>(cases[0].0).unwrap(), [0.0]);
+}

@@ -1,7 +1,8 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
-use tenpool::pool::Pool;
+use tenpool::pool::{Pool, Request, Size};
+use tenpool::tensor::ElementType::F32;
 
 use crate::common::*;
 
@@ -33,10 +34,30 @@ fn assert_runs_allocate_nothing(mut pool: Pool) {
                 .unwrap()
         })
         .collect();
-    ready(&mut pool, 0..=9);
+    let deep = Request::new("deep", &[2; 6], F32).orders([0, 9]);
+    let deep = pool.request(deep).unwrap();
+    let part = Request::new("part", &[1; 6], F32);
+    pool.sub_tensor(deep, &[0; 6], part).unwrap();
+    let sizes = [3, 16].map(|length| {
+        let flat = ids.iter().map(|&id| Size::new(id, &[length]));
+        flat.chain([Size::new(deep, &[1, 1, 1, 1, 1, length])])
+            .collect::<Vec<_>>()
+    });
+    pool.make_resizable(&sizes).unwrap();
+    pool.set_graphs(&[0, 10]).unwrap();
+    let handed = pool.request(floats("handed", 4).orders([9, 10])).unwrap();
+    ready(&mut pool, 0..=10);
     let before = ALLOCATIONS.get();
     assert!(before > 0);
-    for order in (0..=9).chain(0..=9) {
+    for (step, order) in (0..=10).chain(0..=10).enumerate() {
+        if order == 0 {
+            let mut arena = None;
+            pool.rewind();
+            pool.exchange_arena(0, &mut arena).unwrap();
+            pool.exchange_arena(0, &mut arena).unwrap();
+            pool.resize(&sizes[step % 2]).unwrap();
+        }
+        assert_eq!(pool.lend_offsets(order, &[handed], &[]).unwrap().count(), 1);
         pool.begin(order).unwrap();
         if order % 9 == 0 {
             let (outputs, inputs) = pool.lend_many(order, &ids[..8]).unwrap();

@@ -4,11 +4,15 @@
 mod allocation;
 mod builder;
 mod common;
+mod devices;
+mod graphs;
 mod heap;
 mod initializers;
 mod lending;
 mod model;
 mod planning;
 mod requests;
+mod resizing;
 #[cfg(feature = "swap")]
 mod swap;
+mod typed_views;

@@ -3,7 +3,8 @@
 mod notices;
 mod prepare;
 
-use std::collections::BTreeMap;
+use alloc::collections::BTreeMap;
+use alloc::{format, string::String, vec::Vec};
 
 use notices::Notices;
 

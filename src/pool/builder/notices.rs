@@ -1,6 +1,7 @@
 //! Turning a sequence of first and last uses into orders.
 
-use std::collections::{BTreeMap, BTreeSet};
+use alloc::collections::{BTreeMap, BTreeSet};
+use alloc::vec::Vec;
 
 use super::{Builder, Executor};
 use crate::pool::error::ensure;
@@ -29,7 +30,7 @@ impl Notices {
     }
 
     fn open(&mut self) -> Order {
-        self.order += Order::from(std::mem::take(&mut self.closing));
+        self.order += Order::from(core::mem::take(&mut self.closing));
         self.order
     }
 

@@ -1,6 +1,7 @@
 //! From declarations to pool requests.
 
-use std::collections::BTreeMap;
+use alloc::collections::BTreeMap;
+use alloc::vec::Vec;
 
 use super::notices::Life;
 use super::{Builder, Declaration, Executor, Role, Stage, label};

@@ -165,6 +165,12 @@ impl Settings {
         self.extents.clear();
     }
 
+    /// Whether the host has asked for this root in particular to leave the arena.
+    pub fn is_evicted(&self, root: &Root) -> bool {
+        let own = self.evictions.get(root.owner);
+        self.swap.is_some() && own.is_some_and(|eviction| *eviction != Eviction::Never)
+    }
+
     /// Opens the stores of a plan that swaps.
     pub fn start(
         &self,
@@ -296,7 +302,7 @@ impl Pool<'_> {
                 .swap
                 .extents
                 .get(owner)
-                .ok_or_else(|| ErrorKind::NoMemory.at(name))?;
+                .ok_or_else(|| ErrorKind::NoMemory.at(name).because("nothing is attached"))?;
             let memory = extent
                 .map(root.alignment())
                 .map_err(|error| Error::io(error).at(name))?;

@@ -29,6 +29,7 @@ struct Entry {
     stay: Option<(u32, Interval)>,
     /// The last order that needs its value, unless later iterations do.
     needed_until: Option<Order>,
+    long_term: bool,
     persistent: bool,
     synchronised: bool,
 }
@@ -85,6 +86,7 @@ impl Swapper {
                 },
                 stay: None,
                 needed_until: per_iteration.then_some(plan.homes[index as usize].valid.last),
+                long_term: root.lifespan.is_long_term(),
                 persistent: root.persistent,
                 synchronised,
             }
@@ -209,6 +211,48 @@ impl Swapper {
         Ok(())
     }
 
+    /// Whether a transfer that the host started has yet to end.
+    pub fn owes_a_ticket(&self) -> bool {
+        self.mover.has_tickets(&self.held)
+    }
+
+    pub fn has_thread(&self) -> bool {
+        self.mover.has_thread()
+    }
+
+    /// Between iterations, ends the leases of the stays that are about to move: all that are not
+    /// anchored, or all of the `abandoned` memory. Long-term values go to the store.
+    pub fn make_way(
+        &mut self,
+        table: &Table,
+        plan: &PoolPlan,
+        abandoned: Option<u8>,
+    ) -> Result<()> {
+        let moves = |entry: &Entry| match (abandoned, entry.stay) {
+            (_, None) => false,
+            (Some(memory), _) => table.root(entry.owner).memory == memory,
+            (None, Some((stay, _))) => !plan.is_anchored(&plan.stays[stay as usize]),
+        };
+        // A short-term value that is synchronised outlasts an iteration, but not its size.
+        let needed =
+            |entry: &Entry| entry.long_term || abandoned.is_some() && entry.needed_until.is_none();
+        self.put_away(table, Write::IfModified, |_, entry| {
+            moves(entry) && needed(entry)
+        })?;
+        self.held.retain(|&slot| {
+            let entry = &mut self.entries[slot];
+            if moves(entry) {
+                self.mover.discard(slot);
+                entry.stay = None;
+            }
+            entry.stay.is_some()
+        });
+        for entry in self.entries.iter_mut().filter(|entry| !needed(entry)) {
+            entry.value = Value::Blank;
+        }
+        Ok(())
+    }
+
     /// Starts to bring a root in for one stay, if that stay covers the current order.
     fn bring(&mut self, scene: Scene, slot: usize, index: u32, ticket: Option<&Ticket>) {
         let (entry, stay) = (&mut self.entries[slot], &scene.plan.stays[index as usize]);
@@ -219,7 +263,8 @@ impl Swapper {
             self.held.push(slot);
         }
         let root = &scene.table.roots[stay.root as usize];
-        let lease = scene.arenas.span(root, stay);
+        // No order is current while an arena is missing.
+        let lease = scene.arenas.span(root, stay).unwrap_or(Span::EMPTY);
         if entry.value == Value::Kept {
             // SAFETY: the stay covers the current order, so by this module's rule its bytes are
             // nobody else's. `Storage` drops the mover before the arenas.
@@ -262,7 +307,7 @@ impl Swapper {
     fn read_ahead(&mut self, scene: Scene, order: Order, distance: u32) {
         let (done, last) = (
             self.requested.unwrap_or(0).max(order),
-            order.saturating_add(distance),
+            (order.saturating_add(distance)).min(scene.plan.graph_of(order).last),
         );
         if done < last {
             self.request(scene, scene.plan.timetable.between(done + 1, last), None);
@@ -344,6 +389,6 @@ impl Swapper {
     pub(super) fn horizon(&self, scene: Scene, order: Order) -> Order {
         order
             .saturating_sub(self.look_ahead)
-            .max(scene.plan.span.first)
+            .max(scene.plan.graph_of(order).first)
     }
 }

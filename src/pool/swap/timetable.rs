@@ -98,6 +98,14 @@ impl Settings {
         let Some(whole) = plan.stays.pop_if(|_| !orders.is_empty()) else {
             return;
         };
+        // Which graph runs next is not known, so nothing is read ahead across their boundaries.
+        let arrivals: Vec<Order> = (orders.iter())
+            .map(|&order| {
+                order
+                    .saturating_sub(swap.look_ahead)
+                    .max(plan.graph_of(order).first)
+            })
+            .collect();
         let (timetable, span) = (&mut plan.timetable, plan.span);
         let slot = timetable.roots.len() as u32;
         timetable.roots.push(whole.root);
@@ -106,7 +114,7 @@ impl Settings {
 
         let outlives_iteration = root.lifespan.is_long_term() || is_synchronised(root);
         let write_behind = if root.attached { 0 } else { swap.write_behind };
-        let arrival = |order: Order| order.saturating_sub(swap.look_ahead).max(span.first);
+        let arrival = |order: Order| arrivals[orders.partition_point(|&used| used < order)];
         let departure = |order: Order| order.saturating_add(write_behind).min(span.last);
         let leaves_between = |order: Order, next: Order| {
             let chosen = match eviction {

@@ -1,6 +1,7 @@
 mod faults;
 mod files;
 mod residency;
+mod resizing;
 mod schedule;
 pub mod store;
 mod tickets;
