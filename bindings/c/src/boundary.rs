@@ -5,15 +5,12 @@ use std::ffi::{CStr, c_char, c_void};
 use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 
-/// Where a result goes.
-pub type Out<'a, T> = Option<&'a mut MaybeUninit<T>>;
-
 pub fn required<T>(pointer: Option<T>, name: &str) -> Result<T> {
     pointer.ok_or_else(|| Status::NullPointer.because(format_args!("`{name}` is null")))
 }
 
 /// As [`guard`], for a call with one result. With nowhere to put it, `body` does not run.
-pub fn produce<T>(out: Out<'_, T>, body: impl FnOnce() -> Result<T>) -> Status {
+pub fn produce<T>(out: Option<&mut MaybeUninit<T>>, body: impl FnOnce() -> Result<T>) -> Status {
     guard(|| {
         let out = required(out, "result")?;
         out.write(body()?);
@@ -21,9 +18,12 @@ pub fn produce<T>(out: Out<'_, T>, body: impl FnOnce() -> Result<T>) -> Status {
     })
 }
 
+/// A capacity or a time without a limit.
+pub const TENPOOL_UNLIMITED: u64 = u64::MAX;
+
 /// `TENPOOL_UNLIMITED` as `None`.
 pub fn limit(value: u64) -> Option<u64> {
-    (value != u64::MAX).then_some(value)
+    (value != TENPOOL_UNLIMITED).then_some(value)
 }
 
 fn checked<T>(start: *mut T, count: usize, name: &str) -> Result<NonNull<[T]>> {
@@ -48,11 +48,18 @@ pub unsafe fn array<'a, T>(start: *const T, count: usize, name: &str) -> Result<
 }
 
 /// # Safety
+/// Unless it is null, `start` leads to `count` elements that nothing else uses for `'a`.
+pub unsafe fn array_mut<'a, T>(start: *mut T, count: usize, name: &str) -> Result<&'a mut [T]> {
+    let mut slice = checked(start, count, name)?;
+    // SAFETY: alignment and length were checked, and the caller vouches for the elements.
+    Ok(unsafe { slice.as_mut() })
+}
+
+/// # Safety
 /// Unless it is null, `start` leads to `bytes` writable bytes that last while they are used.
 pub unsafe fn lent(start: *mut c_void, bytes: usize, name: &str) -> Result<&'static mut [u8]> {
-    let mut slice = checked(start.cast(), bytes, name)?;
-    // SAFETY: the length was checked, and the caller vouches for the bytes.
-    Ok(unsafe { slice.as_mut() })
+    // SAFETY: the caller vouches for the bytes.
+    unsafe { array_mut(start.cast(), bytes, name) }
 }
 
 /// # Safety

@@ -1,12 +1,14 @@
 #include "placement.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 /* A tensor that owns storage which is yet to be placed. Node i runs at step i. */
 struct root {
     struct ggml_tensor *tensor;
     int first, last;
     size_t buffer;
+    bool is_used;
 };
 
 struct buffer {
@@ -20,6 +22,23 @@ struct placement {
     struct root *roots; /* a hash table, by address */
     size_t slot_count, buffer_count;
 };
+
+/* ggml has no call that lists a graph's leaves, so this reads the start of its private struct. */
+struct graph_start {
+    int size, node_count, leaf_count;
+    struct ggml_tensor **nodes, **gradients, **accumulators, **leaves;
+};
+
+static struct graph_start start_of(struct ggml_cgraph *graph) {
+    struct graph_start start;
+    memcpy(&start, graph, sizeof start);
+    bool is_as_expected = start.size == ggml_graph_size(graph) &&
+                          start.node_count == ggml_graph_n_nodes(graph) &&
+                          start.nodes == ggml_graph_nodes(graph) &&
+                          (start.leaf_count == 0 || start.leaves == start.nodes + start.size);
+    if (!is_as_expected) GGML_ABORT("this version of ggml lays its graphs out differently");
+    return start;
+}
 
 void must(tenpool_status status) {
     if (status != TENPOOL_OK) GGML_ABORT("tenpool: %s", tenpool_last_error());
@@ -39,11 +58,11 @@ static struct root *root_of(const placement *self, struct ggml_tensor *tensor) {
     while (self->roots[slot].tensor && self->roots[slot].tensor != tensor) {
         slot = (slot + 1) % self->slot_count;
     }
-    if (!self->roots[slot].tensor) self->roots[slot] = (struct root){tensor, 0, 0, SIZE_MAX};
+    if (!self->roots[slot].tensor) self->roots[slot] = (struct root){tensor, 0, 0, SIZE_MAX, false};
     return &self->roots[slot];
 }
 
-/* Leaves are live from the start, and outputs until after the last node. */
+/* Leaves are live from the start. Outputs, and leaves that no node reads, last past the end. */
 static void find_lifetimes(placement *self) {
     int end = ggml_graph_n_nodes(self->graph);
     for (int step = 0; step < end; step++) {
@@ -55,7 +74,14 @@ static void find_lifetimes(placement *self) {
             if (root->tensor == node && !(node->flags & GGML_TENSOR_FLAG_INPUT)) root->first = step;
             if (root->last < step) root->last = step;
             if ((used->flags | root->tensor->flags) & GGML_TENSOR_FLAG_OUTPUT) root->last = end;
+            root->is_used = true;
         }
+    }
+    struct graph_start graph = start_of(self->graph);
+    for (int i = 0; i < graph.leaf_count; i++) {
+        struct ggml_tensor *leaf = graph.leaves[i];
+        struct root *root = root_of(self, leaf);
+        if (root && (!root->is_used || leaf->flags & GGML_TENSOR_FLAG_OUTPUT)) root->last = end;
     }
 }
 
@@ -98,12 +124,21 @@ static void find_buffers(placement *self, ggml_backend_buffer_type_t type, struc
             buffer->last = root->last;
         }
     }
+    struct graph_start graph = start_of(self->graph);
+    for (int i = 0; i < graph.leaf_count; i++) {
+        struct root *root = root_of(self, graph.leaves[i]);
+        if (!root || root->buffer != SIZE_MAX) continue;
+        size_t size = ggml_backend_buft_get_alloc_size(type, root->tensor);
+        root->buffer = self->buffer_count++;
+        buffers[root->buffer] = (struct buffer){root->first, root->last, size};
+    }
 }
 
 placement *placement_new(struct ggml_cgraph *graph, ggml_backend_buffer_type_t type) {
     placement *self = zeroed(1, sizeof *self);
     self->graph = graph;
     self->slot_count = (size_t)ggml_graph_n_nodes(graph) * (GGML_MAX_SRC + 1) + 1;
+    self->slot_count += (size_t)start_of(graph).leaf_count;
     self->roots = zeroed(self->slot_count, sizeof *self->roots);
     struct buffer *buffers = zeroed(self->slot_count, sizeof *buffers);
     find_lifetimes(self);
@@ -135,6 +170,16 @@ size_t placement_buffer_of(const placement *self, struct ggml_tensor *tensor) {
     return root_of(self, tensor)->buffer;
 }
 
+/* A view of a tensor that has data but no backend buffer has no buffer either. */
+static void place_view(struct ggml_tensor *view) {
+    if (!view || !view->view_src || view->buffer) return;
+    if (view->view_src->buffer) {
+        GGML_ASSERT(ggml_backend_view_init(view) == GGML_STATUS_SUCCESS);
+    } else {
+        view->data = (char *)view->view_src->data + view->view_offs;
+    }
+}
+
 void placement_apply(const placement *self, ggml_backend_buffer_t arena, const uint64_t *offsets) {
     char *base = ggml_backend_buffer_get_base(arena);
     for (size_t slot = 0; slot < self->slot_count; slot++) {
@@ -145,11 +190,9 @@ void placement_apply(const placement *self, ggml_backend_buffer_t arena, const u
     }
     for (int step = 0; step < ggml_graph_n_nodes(self->graph); step++) {
         struct ggml_tensor *node = ggml_graph_node(self->graph, step);
-        for (int i = 0; i <= GGML_MAX_SRC; i++) {
-            struct ggml_tensor *used = i < GGML_MAX_SRC ? node->src[i] : node;
-            if (used && used->view_src && !used->buffer) {
-                GGML_ASSERT(ggml_backend_view_init(used) == GGML_STATUS_SUCCESS);
-            }
-        }
+        for (int i = 0; i < GGML_MAX_SRC; i++) place_view(node->src[i]);
+        place_view(node);
     }
+    struct graph_start graph = start_of(self->graph);
+    for (int i = 0; i < graph.leaf_count; i++) place_view(graph.leaves[i]);
 }
