@@ -4,6 +4,8 @@
 mod atomic;
 #[cfg(feature = "cli")]
 mod cli;
+#[cfg(feature = "cli")]
+mod constants;
 mod csv;
 mod json;
 mod report;

@@ -1,7 +1,10 @@
 //! Everything a command prints or writes.
 
+mod constants;
+
 use crate::Failure;
 use crate::input::{format_of, has_extension};
+use constants::Language;
 use serde_json::{Value, json};
 use std::cell::Cell;
 use std::fmt::Display;
@@ -113,8 +116,13 @@ pub fn title(path: &Path) -> String {
         .into_owned()
 }
 
+pub enum PlanFormat {
+    Data(Format),
+    Source(Language),
+}
+
 /// The format to write a plan in. Ask before planning, so that a typo costs no search.
-pub fn plan_format(path: &Path) -> Result<Format, Failure> {
+pub fn plan_format(path: &Path) -> Result<PlanFormat, Failure> {
     if path == Path::new("-") {
         return Err(Failure::usage(
             "--output needs a file; /dev/stdout prints the plan before the summary",
@@ -122,9 +130,11 @@ pub fn plan_format(path: &Path) -> Result<Format, Failure> {
     }
     format_of(path)
         .filter(|&format| format != Format::Snapshot)
+        .map(PlanFormat::Data)
+        .or_else(|| Language::of_path(path).map(PlanFormat::Source))
         .ok_or_else(|| {
             Failure::usage(format_args!(
-                "{}: a plan is written as .csv or .json, or from a .tflite model as .tflite",
+                "{}: a plan is written as .csv or .json, as constants in .h or .rs, or from a .tflite model as .tflite",
                 path.display()
             ))
         })
@@ -132,8 +142,11 @@ pub fn plan_format(path: &Path) -> Result<Format, Failure> {
 
 pub fn write_plan(path: &Path, named: &NamedProblem, plan: &VerifiedPlan) -> Result<(), Failure> {
     let format = plan_format(path)?;
-    write_atomically(path, |out| format.write_plan(out, named, plan))
-        .map_err(|error| Failure::in_file(path, error))
+    write_atomically(path, |out| match &format {
+        PlanFormat::Data(format) => format.write_plan(out, named, plan),
+        PlanFormat::Source(language) => Ok(language.write(out, named, plan)?),
+    })
+    .map_err(|error| Failure::in_file(path, error))
 }
 
 #[derive(clap::Args)]
