@@ -78,9 +78,19 @@ pub(crate) fn map<T: Send>(
     count: usize,
     job: impl Fn(usize) -> T + Sync,
 ) -> Vec<T> {
-    if threads.min(count) <= 1 {
-        return (0..count).map(job).collect();
+    if threads.min(count) > 1 {
+        #[cfg(feature = "std")]
+        return map_on_threads(threads.min(count), count, job);
     }
+    (0..count).map(job).collect()
+}
+
+#[cfg(feature = "std")]
+fn map_on_threads<T: Send>(
+    threads: usize,
+    count: usize,
+    job: impl Fn(usize) -> T + Sync,
+) -> Vec<T> {
     let next = core::sync::atomic::AtomicUsize::new(0);
     let work = || -> Vec<(usize, T)> {
         let claim = || Some(next.fetch_add(1, Ordering::Relaxed)).filter(|&index| index < count);
@@ -88,13 +98,10 @@ pub(crate) fn map<T: Send>(
             .map(|index| (index, job(index)))
             .collect()
     };
-    #[cfg(not(feature = "std"))]
-    let mut results = work();
-    #[cfg(feature = "std")]
     let mut results = std::thread::scope(|scope| {
         // If the system refuses a thread, the others take its share.
         let spawn = |_| std::thread::Builder::new().spawn_scoped(scope, work).ok();
-        let workers: Vec<_> = (1..threads.min(count)).filter_map(spawn).collect();
+        let workers: Vec<_> = (1..threads).filter_map(spawn).collect();
         let mut results = work();
         for worker in workers {
             results.extend(

@@ -1,5 +1,6 @@
 //! How hard to try, and how to watch or stop a planner.
 
+#[cfg(target_has_atomic = "ptr")]
 use alloc::sync::Arc;
 use core::{fmt, sync::atomic::AtomicBool, time::Duration};
 
@@ -25,6 +26,10 @@ pub struct Progress {
     /// No arena is smaller than this.
     pub lower_bound: u64,
 }
+
+/// A processor without compare-and-swap has no `Arc`.
+#[cfg(not(target_has_atomic = "ptr"))]
+type Arc<T> = &'static T;
 
 /// A function that hears of each better plan.
 pub type ProgressFn = Arc<dyn Fn(Progress) + Send + Sync>;
@@ -93,6 +98,7 @@ impl Options {
     }
 
     /// Sets [`progress`](Self::progress).
+    #[cfg(target_has_atomic = "ptr")]
     #[must_use]
     pub fn with_progress(mut self, progress: impl Fn(Progress) + Send + Sync + 'static) -> Self {
         self.progress = Some(Arc::new(progress));

@@ -1,7 +1,12 @@
 //! A validated set of buffers, with the memories and the order of steps they are planned for.
 
 use crate::{Buffer, Constraint, ProblemError, bound};
-use alloc::{sync::Arc, vec, vec::Vec};
+// Without compare-and-swap there is no `Arc`, so a clone copies.
+#[cfg(not(target_has_atomic = "ptr"))]
+use alloc::boxed::Box as Arc;
+#[cfg(target_has_atomic = "ptr")]
+use alloc::sync::Arc;
+use alloc::{vec, vec::Vec};
 
 /// The most that sizes, alignments and the highest fixed offset may add up to. Below it, no sum
 /// that a planner forms can overflow.

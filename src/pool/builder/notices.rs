@@ -1,7 +1,7 @@
 //! Turning a sequence of first and last uses into orders.
 
 use alloc::collections::{BTreeMap, BTreeSet};
-use alloc::vec::Vec;
+use alloc::{vec, vec::Vec};
 
 use super::{Builder, Executor};
 use crate::pool::error::ensure;
