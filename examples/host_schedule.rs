@@ -7,8 +7,8 @@
 
 use std::error::Error;
 
-use tenpool::planners::{self, Auto};
-use tenpool::schedule::{Graph, Options, Place, Schedule, ScheduleError, Step, ValueId, ValueKind};
+use tenpool::planners::Auto;
+use tenpool::schedule::{Graph, Options, Schedule, ScheduleError, Step, ValueId, ValueKind};
 
 const LAYERS: usize = 32;
 const LENGTH: usize = 1024;
@@ -43,30 +43,33 @@ impl Model {
     /// Places the schedule in one arena and runs it. Returns `output` and the arena's size.
     fn run(&self, schedule: &Schedule, output: ValueId) -> Result<(Vec<f32>, u64), Box<dyn Error>> {
         self.graph.replay(schedule)?;
-        let (problem, storages) = schedule.to_problem()?;
-        let plan = planners::plan(&problem, &Auto, &planners::Options::default())?;
-        // Nothing swaps here, so each storage has exactly one buffer.
-        let mut offsets = vec![0; schedule.storages.len()];
-        for (storage, &offset) in storages.iter().zip(plan.offsets()) {
-            offsets[storage.index()] = offset;
-        }
-        let start =
-            |place: &Place| ((offsets[place.storage.index()] + place.offset) / ELEMENT) as usize;
+        let (mut pool, tensors) = schedule.to_pool()?;
+        pool.finalize(&Auto, tensors.window())?;
+        pool.allocate()?;
 
-        let mut arena = vec![0.0; (plan.arena_bytes() / ELEMENT) as usize];
         let mut inputs = Vec::new();
-        for entry in &schedule.entries {
-            for at in 0..LENGTH {
+        for (order, entry) in (0..).zip(&schedule.entries) {
+            let ([result], rest) = pool.lend(order, [tensors.get(&entry.writes[0])?])?;
+            // An input that is overwritten in place is read through the result.
+            let overwritten = entry.in_place.map(|granted| granted.input);
+            let mut reads = Vec::new();
+            for (input, place) in entry.reads.iter().enumerate() {
+                let read = (overwritten != Some(input)).then(|| rest.read(tensors.get(place)?));
+                reads.push(read.transpose()?);
+            }
+            for (at, value) in result.into_slice::<f32>()?.iter_mut().enumerate() {
                 inputs.clear();
-                inputs.extend(entry.reads.iter().map(|place| arena[start(place) + at]));
-                arena[start(&entry.writes[0]) + at] = self.kernels[entry.step.index()](at, &inputs);
+                inputs.extend(
+                    reads
+                        .iter()
+                        .map(|read| read.map_or(*value, |x: &[f32]| x[at])),
+                );
+                *value = self.kernels[entry.step.index()](at, &inputs);
             }
         }
         let place = schedule.place_of(output).ok_or("not an output")?;
-        Ok((
-            arena[start(&place)..][..LENGTH].to_vec(),
-            plan.arena_bytes(),
-        ))
+        let result = pool.read(tensors.get(&place)?)?;
+        Ok((result.to_vec(), pool.planned_bytes()))
     }
 }
 
@@ -82,7 +85,9 @@ fn main() -> Result<(), Box<dyn Error>> {
     }
     model.graph.mark_output(gradient)?;
 
-    let (expected, bytes) = model.run(&model.graph.schedule(&Options::plain())?, gradient)?;
+    let mut plain = Options::plain();
+    plain.alignment = ELEMENT;
+    let (expected, bytes) = model.run(&model.graph.schedule(&plain)?, gradient)?;
     println!("as written: an arena of {bytes} bytes");
     for budget in [16 * BYTES, 8 * BYTES, BYTES] {
         let mut options = Options::default();

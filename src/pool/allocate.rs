@@ -275,8 +275,8 @@ impl<'m> Pool<'m> {
     }
 
     /// Attaches the host's memory, uncopied, to the unmanaged root of `tensor` and so to all its
-    /// aliases. An empty slice detaches. A `&[T]` makes the tensor read-only, and bytes suit any
-    /// type.
+    /// aliases. An empty slice detaches. A `&[T]` makes the tensor read-only. Bytes suit any
+    /// type, and any type suits a root of bytes.
     ///
     /// ```
     /// use tenpool::pool::{Pool, Request};
@@ -305,7 +305,7 @@ impl<'m> Pool<'m> {
                 return Ok(());
             }
             let (expected, found) = (root.element, memory.element());
-            let suits = found == expected.storage() || found == ElementType::U8;
+            let suits = found == expected.storage() || [found, expected].contains(&ElementType::U8);
             ensure(suits, ErrorKind::WrongType { expected, found })?;
             check_fit(&memory, root.bytes, root.alignment())
         };

@@ -2,7 +2,8 @@
 //!
 //! Placement can only reach the peak of live bytes; this module lowers the peak itself. It knows
 //! sizes and costs, not tensors, so a host can use it with its own kernels. Describe the work as a
-//! [`Graph`], ask for a [`Schedule`], and place that with [`Schedule::to_problem`].
+//! [`Graph`], ask for a [`Schedule`], and place that with [`Schedule::to_problem`] or run it on
+//! [`Schedule::to_pool`].
 //!
 //! ```
 //! use tenpool::schedule::{Graph, Options, Step, ValueKind};
@@ -46,12 +47,14 @@ mod problem;
 mod recompute;
 mod replay;
 mod swap;
+mod to_pool;
 
 pub use error::{GraphError, ScheduleError};
 pub use graph::{Graph, InPlace, Step, StepId, ValueId, ValueKind};
 pub use options::Options;
 pub use output::{Entry, Place, Refusal, RefusalReason, Schedule, Storage, StorageId, StorageKind};
 pub use replay::{Fault, ReplayError};
+pub use to_pool::Tensors;
 
 impl Graph {
     /// Decides what runs when, and which values share memory. The same graph and options always

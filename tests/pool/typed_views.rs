@@ -96,3 +96,14 @@ fn a_typed_view_must_fit_be_aligned_and_lie_in_bytes() {
         Mismatch(Property::Type)
     );
 }
+
+#[test]
+fn a_placeholder_of_bytes_takes_a_slice_of_any_type() {
+    let values = [1.0f32, 2.0];
+    let mut pool = Pool::new();
+    let bytes = pool
+        .request(Request::placeholder("bytes", &[8], U8))
+        .unwrap();
+    pool.fill(bytes, &values[..]).unwrap();
+    assert_eq!(pool.read::<f32>(bytes).unwrap(), values);
+}

@@ -1,5 +1,7 @@
 //! Runs a program on real bytes: once with a buffer for each value, and once in a planned arena.
 
+pub mod pooled;
+
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Range;
 

@@ -3,7 +3,7 @@
 use proptest::prelude::*;
 use tenpool::schedule::{Options, Schedule, ScheduleError, StorageKind};
 
-use crate::interpreter::{reference, scheduled};
+use crate::interpreter::{pooled::pooled, reference, scheduled};
 use crate::program::{Program, programs, seeded};
 
 fn options() -> impl Strategy<Value = Options> {
@@ -111,5 +111,21 @@ proptest! {
         prop_assert!(schedule.entries.iter().map(|entry| entry.step.index()).eq(0..program.operations.len()));
         let written = schedule.storages.iter().filter(|storage| matches!(storage.kind, StorageKind::Temporary | StorageKind::Output));
         prop_assert_eq!(written.count(), program.operations.iter().map(|operation| operation.writes.len()).sum::<usize>());
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(300))]
+
+    #[test]
+    fn runs_on_the_pool_agree_with_no_reuse(program in programs(30, true), options in options(), percent in 40..105u64) {
+        let mut options = options;
+        options.swap &= cfg!(feature = "swap");
+        options.budget = Some(program.graph.schedule(&options).unwrap().peak_bytes * percent / 100);
+        let schedule = match program.graph.schedule(&options) {
+            Err(ScheduleError::OverBudget { smallest, .. }) => *smallest,
+            other => other.unwrap(),
+        };
+        prop_assert_eq!(pooled(&program, &schedule), reference(&program));
     }
 }
