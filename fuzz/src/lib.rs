@@ -12,6 +12,8 @@ mod model {
     pub mod calls;
     pub mod oracle;
     pub mod run;
+    pub mod runtime_oracle;
+    pub mod runtime_run;
     pub mod transfers;
 }
 #[expect(dead_code)]

@@ -3,7 +3,7 @@
 use tenpool::planners::planners;
 use tenpool::pool::{Eviction, Lifespan};
 
-use crate::model::calls::{Call, Spec, Transfer, When};
+use crate::model::calls::{Call, NewSize, Setting, Spec, Transfer, When};
 use crate::model::run::Run;
 
 /// Every read agrees with the oracle, and a rejected call changes nothing.
@@ -98,9 +98,28 @@ impl Dice<'_> {
         )
     }
 
+    fn setting(&mut self) -> Setting {
+        let (memory, flag) = (self.below(2), self.flag());
+        match self.below(8) {
+            0u8 | 1 => Setting::Graphs(self.list(3, 13)),
+            2 => Setting::Addressable {
+                memory,
+                addressable: flag,
+            },
+            3 => Setting::Capacity { memory, none: flag },
+            4 => Setting::Concurrent(flag),
+            _ => Setting::Resizable,
+        }
+    }
+
+    fn size(&mut self) -> NewSize {
+        let offset = Some(self.below(48)).filter(|&offset| offset < 6);
+        (self.below(64), [self.below(6), self.below(6)], offset)
+    }
+
     fn call(&mut self) -> Call {
         let (tensor, parent) = (self.below(64), self.below(64));
-        match self.below(28) {
+        match self.below(37) {
             0u8..3 => Call::Request {
                 spec: self.spec(1),
                 ones: self.flag(),
@@ -146,6 +165,20 @@ impl Dice<'_> {
             14 | 15 => Call::Begin(self.when()),
             16 | 17 => Call::End(self.when()),
             18..22 => Call::Transfer(self.transfer(), self.when()),
+            22 => Call::Set(self.setting()),
+            23 => Call::AddOrders {
+                tensor,
+                orders: self.list(2, 12),
+            },
+            24 => Call::Exchange(self.below(2)),
+            25 => Call::Rewind,
+            26..29 => Call::Resize((0..=tensor % 4).map(|_| self.size()).collect()),
+            29 | 30 => Call::LendOffsets {
+                when: self.when(),
+                tensors: self.list(3, 64),
+                outputs: parent % 3,
+                wild: tensor < 8,
+            },
             _ => Call::Lend {
                 when: self.when(),
                 outputs: self.list(2, 64),

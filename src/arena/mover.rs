@@ -113,6 +113,8 @@ impl Shared {
             // SAFETY: the slot holds the lease, and `lend` refuses it until the transfer lands.
             let bytes = unsafe { lease.bytes_mut() };
             match state {
+                // A tensor may be resized to nothing, and a host's store need not expect that.
+                _ if bytes.is_empty() => Ok(()),
                 State::Loading => store.read(position, bytes),
                 _ => store.write(position, bytes),
             }

@@ -34,6 +34,27 @@ pub enum Transfer {
     BreakStore { reads: bool },
 }
 
+/// An edit that says how the pool will be run.
+#[derive(Clone, Debug)]
+pub enum Setting {
+    Resizable,
+    Graphs(Vec<u32>),
+    Addressable {
+        memory: u8,
+        addressable: bool,
+    },
+    /// Room for nothing, or else for everything.
+    Capacity {
+        memory: u8,
+        none: bool,
+    },
+    /// Even and odd orders are two streams.
+    Concurrent(bool),
+}
+
+/// A tensor, its new shape, and perhaps its new offset.
+pub type NewSize = (usize, [u64; 2], Option<u64>);
+
 #[derive(Clone, Debug)]
 pub enum Call {
     Request {
@@ -87,4 +108,19 @@ pub enum Call {
         wild: bool,
     },
     Transfer(Transfer, When),
+    Set(Setting),
+    AddOrders {
+        tensor: usize,
+        orders: Vec<u32>,
+    },
+    Resize(Vec<NewSize>),
+    /// The first `outputs` of `tensors` are written. They are picked as for `Lend`.
+    LendOffsets {
+        when: When,
+        tensors: Vec<usize>,
+        outputs: usize,
+        wild: bool,
+    },
+    /// Takes a memory's arena away, and gives it a new one.
+    Exchange(u8),
 }

@@ -7,6 +7,8 @@
 mod calls;
 mod oracle;
 mod run;
+mod runtime_oracle;
+mod runtime_run;
 mod strategies;
 #[cfg(feature = "swap")]
 mod transfers;
@@ -27,7 +29,7 @@ fn check<S: Strategy>(setting: S, play: impl Fn(&mut Run, S::Value, &[Call])) {
     let cases = Config::default().cases / 4;
     let strategy = (setting, calls());
     for (seed, &planner) in (0..).zip(planners()) {
-        let compared = Cell::new(0);
+        let (compared, repacked) = (Cell::new(0), Cell::new(0));
         let rng_seed = RngSeed::Fixed(seed);
         let config = Config {
             cases,
@@ -39,12 +41,13 @@ fn check<S: Strategy>(setting: S, play: impl Fn(&mut Run, S::Value, &[Call])) {
             let mut run = Run::new(planner);
             play(&mut run, setting, &calls);
             compared.set(compared.get() + run.compared);
+            repacked.set(repacked.get() + run.repacked);
             Ok(())
         });
         outcome.unwrap_or_else(|failure| panic!("{planner:?}: {failure}"));
         assert!(
-            compared.get() > 100 * cases as usize,
-            "only {compared:?} values were compared"
+            compared.get() > 100 * cases as usize && repacked.get() > cases as usize / 4,
+            "only {compared:?} values were compared, after {repacked:?} changes of size"
         );
     }
 }

@@ -7,18 +7,22 @@ use std::ops::Range;
 use tenpool::pool::Lifespan;
 
 use super::calls::Spec;
+use super::runtime_oracle::Settings;
 
+#[derive(Clone)]
 pub struct Tensor {
     pub name: u8,
     pub shape: [u64; 2],
     pub root: usize,
     pub offset: u64,
     /// A sub-tensor's parent, corner and row stride.
-    window: Option<(usize, [u64; 2], u64)>,
+    pub window: Option<(usize, [u64; 2], u64)>,
+    /// Its shape and offset when the pool was allocated, or when it was made after that.
+    pub declared: ([u64; 2], u64),
 }
 
 impl Tensor {
-    fn stride(&self) -> u64 {
+    pub fn stride(&self) -> u64 {
         self.window.map_or(self.shape[1], |window| window.2)
     }
 
@@ -32,7 +36,7 @@ impl Tensor {
             .collect()
     }
 
-    fn span(&self) -> Range<u64> {
+    pub fn span(&self) -> Range<u64> {
         self.offset
             ..self
                 .cells()
@@ -55,8 +59,12 @@ pub struct Root {
     pub orders: BTreeSet<u32>,
     pub lifespan: Lifespan,
     persists: bool,
-    ones: bool,
-    memory: u8,
+    pub ones: bool,
+    pub memory: u8,
+    /// Whether it may leave the arena.
+    pub evicted: bool,
+    /// If it is handed from graph to graph, whether it was written since it last lost its bytes.
+    pub written: bool,
     /// `None` where the value is unspecified.
     pub values: Vec<Option<i8>>,
     /// The bytes that fill it, if it is unmanaged.
@@ -66,12 +74,20 @@ pub struct Root {
 }
 
 impl Root {
-    fn managed(&self) -> bool {
+    pub fn managed(&self) -> bool {
         self.lifespan != Lifespan::UNMANAGED
     }
 
-    fn long_term(&self) -> bool {
+    pub fn long_term(&self) -> bool {
         self.lifespan.contains(Lifespan::EPOCH) || self.lifespan.contains(Lifespan::INFERENCE)
+    }
+
+    /// Whether an alias would ask nothing new of it.
+    fn covers(&self, spec: &Spec) -> bool {
+        self.wide == spec.wide
+            && spec.orders.iter().all(|order| self.orders.contains(order))
+            && (!self.managed() || self.lifespan.contains(spec.lifespan))
+            && (self.persists || !spec.persists)
     }
 
     fn merge(&mut self, orders: impl IntoIterator<Item = u32>, lifespan: Lifespan, persists: bool) {
@@ -91,9 +107,10 @@ pub struct Oracle {
     pub allocated: bool,
     pub now: Option<u32>,
     ended: bool,
+    pub settings: Settings,
 }
 
-fn require(condition: bool) -> Option<()> {
+pub fn require(condition: bool) -> Option<()> {
     condition.then_some(())
 }
 
@@ -102,7 +119,7 @@ impl Oracle {
         &self.roots[self.tensors[tensor].root]
     }
 
-    fn length(&self, root: &Root) -> u64 {
+    pub fn length(&self, root: &Root) -> u64 {
         self.tensors[root.owner].shape.iter().product()
     }
 
@@ -111,11 +128,12 @@ impl Oracle {
     }
 
     fn is_new(&self, spec: &Spec) -> Option<()> {
-        require(!self.allocated && self.tensors.iter().all(|tensor| tensor.name != spec.name))
+        require(self.tensors.iter().all(|tensor| tensor.name != spec.name))
     }
 
     pub fn request(&mut self, spec: &Spec, ones: bool, memory: u8) -> Option<()> {
         self.is_new(spec)?;
+        require(!self.allocated)?;
         let (name, shape, root) = (spec.name, spec.shape, self.roots.len());
         self.roots.push(Root {
             owner: self.tensors.len(),
@@ -125,6 +143,8 @@ impl Oracle {
             persists: spec.persists,
             ones,
             memory,
+            evicted: false,
+            written: false,
             values: Vec::new(),
             filled: None,
             spent: false,
@@ -135,6 +155,7 @@ impl Oracle {
             root,
             offset: 0,
             window: None,
+            declared: (shape, 0),
         });
         self.window = None;
         Some(())
@@ -149,7 +170,7 @@ impl Oracle {
         Some(())
     }
 
-    fn fits(&self, tensor: &Tensor) -> bool {
+    pub fn fits(&self, tensor: &Tensor) -> bool {
         let in_parent = tensor.window.is_none_or(|(parent, corner, _)| {
             (0..2).all(|axis| corner[axis] + tensor.shape[axis] <= self.tensors[parent].shape[axis])
         });
@@ -167,16 +188,20 @@ impl Oracle {
         self.is_new(spec)?;
         let outer = &self.tensors[parent];
         require(corner.is_some() || !outer.has_gaps())?;
+        let inside = corner.map_or(offset, |[row, column]| row * outer.stride() + column);
         let tensor = Tensor {
             name: spec.name,
             shape: spec.shape,
             root: outer.root,
-            offset: outer.offset
-                + corner.map_or(offset, |[row, column]| row * outer.stride() + column),
+            offset: outer.offset + inside,
             window: corner.map(|corner| (parent, corner, outer.stride())),
+            declared: (spec.shape, outer.offset + inside),
         };
         require(self.fits(&tensor))?;
-        self.extend(parent, spec)?;
+        match self.allocated {
+            true => require(self.settings.resizable && self.root(parent).covers(spec))?,
+            false => self.extend(parent, spec)?,
+        }
         self.tensors.push(tensor);
         Some(())
     }
@@ -221,8 +246,12 @@ impl Oracle {
 
     pub fn finalize(&mut self, start: u32, end: u32) -> Option<()> {
         require(!self.allocated && start <= end && self.tensors.iter().all(|t| self.fits(t)))?;
-        self.window = Some((start, end));
-        Some(())
+        let former = self.window.replace((start, end));
+        let has_room = self.every_root_has_room();
+        if !has_room {
+            self.window = former;
+        }
+        require(has_room)
     }
 
     pub fn allocate(&mut self) -> Option<()> {
@@ -231,10 +260,17 @@ impl Oracle {
         for root in self.roots.iter_mut().filter(|root| root.managed()) {
             (root.values, root.spent) = (vec![Some(root.ones.into()); 40], false);
         }
+        for tensor in &mut self.tensors {
+            tensor.declared = (tensor.shape, tensor.offset);
+        }
+        self.lose_handed(|_, _| true);
         Some(())
     }
 
     pub fn deallocate(&mut self) {
+        if self.allocated {
+            self.restore_sizes();
+        }
         (self.allocated, self.now) = (false, None);
         self.roots.iter_mut().for_each(|root| root.filled = None);
     }
@@ -259,20 +295,23 @@ impl Oracle {
                 .is_some_and(|(start, end)| (start..=end + extra).contains(&order))
     }
 
-    fn is_valid(&self, root: &Root, order: Option<u32>) -> bool {
+    pub fn is_valid(&self, root: &Root, order: Option<u32>) -> bool {
         let uses = self.uses(root);
         match (root.managed(), root.long_term()) {
-            (false, _) => root.filled.is_some_and(|bytes| bytes >= self.bytes(root)),
-            (_, true) => self.allocated && (root.persists || !root.orders.is_empty()),
+            (false, _) => root.filled.unwrap_or(0) >= self.bytes(root),
+            (_, true) => self.allocated && self.is_placed(root),
+            _ if self.is_handed(root) => order.is_some_and(|o| self.is_kept_in_graph_of(root, o)),
             _ => {
                 order.is_some_and(|o| uses.iter().any(|&u| u <= o) && uses.iter().any(|&u| u >= o))
             }
         }
     }
 
-    pub fn can_lend(&self, tensor: usize, order: Option<u32>) -> bool {
-        let root = self.root(tensor);
-        self.is_valid(root, order) && self.tensors[tensor].span().end <= self.length(root)
+    pub fn is_placed(&self, root: &Root) -> bool {
+        match root.long_term() {
+            true => root.persists || !root.orders.is_empty(),
+            false => root.managed() && !self.uses(root).is_empty(),
+        }
     }
 
     pub fn go_to(&mut self, order: u32, begins: bool) -> Option<()> {
@@ -282,12 +321,14 @@ impl Oracle {
             .is_none_or(|now| order < now || order == now && begins && self.ended);
         for index in 0..self.roots.len() {
             let survives = !restarts && self.is_valid(&self.roots[index], self.now);
+            let handed = self.is_handed(&self.roots[index]);
             let root = &mut self.roots[index];
-            if root.managed() && !root.long_term() && !survives {
+            if root.managed() && !root.long_term() && !handed && !survives {
                 root.values.fill(root.ones.then_some(1));
                 root.spent = false;
             }
         }
+        self.lose_handed(|oracle, root| !oracle.is_kept_in_graph_of(root, order));
         self.ended &= !restarts && self.now == Some(order);
         self.now = Some(order);
         Some(())

@@ -1,11 +1,11 @@
 //! Making each call on a pool and on the oracle, and comparing them. The fuzz target shares this.
 
 use tenpool::arena::Memory;
-use tenpool::planners::{Effort, Options, Planner};
+use tenpool::planners::{Auto, Effort, Options, Planner};
 use tenpool::pool::{Allocation, ErrorKind, Pool, Request, Result, TensorId, TensorMut, TensorRef};
 use tenpool::tensor::{ElementType, Initializer};
 
-use super::calls::{Call, Spec, When};
+use super::calls::{Call, NewSize, Spec, When};
 use super::oracle::Oracle;
 
 pub struct Run {
@@ -20,6 +20,8 @@ pub struct Run {
     next_value: i8,
     /// Elements that were written, read back and compared.
     pub compared: usize,
+    /// Changes of size that moved short-term roots.
+    pub repacked: usize,
 }
 
 fn request<'a>(spec: &Spec, name: &'a str) -> Request<'a> {
@@ -69,6 +71,7 @@ impl Run {
             repair: Box::new(|| ()),
             next_value: 2,
             compared: 0,
+            repacked: 0,
         }
     }
 
@@ -83,19 +86,28 @@ impl Run {
         }
     }
 
-    /// Repeats a call for as long as it reports a failure of the store, which this repairs.
+    /// Repeats a call for as long as it reports a transfer under way, or a failure of the store,
+    /// which this repairs.
     pub fn persevere<T>(&mut self, mut call: impl FnMut(&mut Pool) -> Result<T>) -> Result<T> {
-        for _ in 0..8 {
+        let (mut repairs, mut waits) = (0, 0);
+        while repairs < 8 && waits < 100_000 {
             match call(&mut self.pool) {
-                Err(error) if matches!(error.kind(), ErrorKind::Io(_)) => (self.repair)(),
+                Err(error) if matches!(error.kind(), ErrorKind::Io(_)) => {
+                    (self.repair)();
+                    repairs += 1;
+                }
+                Err(error) if *error.kind() == ErrorKind::Transferring => {
+                    std::thread::sleep(std::time::Duration::from_micros(200));
+                    waits += 1;
+                }
                 result => return result,
             }
         }
-        panic!("a repaired store still fails");
+        panic!("a repaired store still fails, or a transfer never ends");
     }
 
     /// Whether a swapping pool need not have this tensor at `order`.
-    fn may_be_away(&self, tensor: usize, order: u32) -> bool {
+    pub fn may_be_away(&self, tensor: usize, order: u32) -> bool {
         let root = self.oracle.root(tensor);
         self.swaps && (root.spent || !self.oracle.uses(root).contains(&order))
     }
@@ -111,7 +123,7 @@ impl Run {
         let expected = oracle.can_begin(order)
             && outputs
                 .iter()
-                .all(|&output| oracle.can_lend(output, Some(order)))
+                .all(|&output| oracle.can_lend(output, order, true))
             && outputs.iter().enumerate().all(apart);
         let ids: Vec<_> = outputs.iter().map(|&output| self.ids[output]).collect();
         let values: Vec<i8> = (0..40).map(|n| self.next_value.wrapping_add(n)).collect();
@@ -138,12 +150,15 @@ impl Run {
         };
         assert!(expected);
         self.oracle.go_to(order, false).unwrap();
+        for &output in outputs {
+            self.oracle.roots[self.oracle.tensors[output].root].written = true;
+        }
         for (index, result) in reads.into_iter().enumerate() {
             let tensor = &self.oracle.tensors[index];
             let free = outputs
                 .iter()
                 .all(|&output| !self.oracle.tensors[output].overlaps(tensor));
-            let expected = free && self.oracle.can_lend(index, Some(order));
+            let expected = free && self.oracle.can_lend(index, order, false);
             match result {
                 Err(error) if *error.kind() == ErrorKind::NotResident => {
                     assert!(self.may_be_away(index, order))
@@ -254,11 +269,21 @@ impl Run {
             }
             Call::Finalize { start, end } => {
                 let options = Options::default().with_effort(Effort::Fast).with_threads(1);
+                let planner = if oracle.settings.constrain() {
+                    &Auto
+                } else {
+                    self.planner
+                };
                 (
                     oracle.finalize(start, end),
-                    pool.finalize_with(self.planner, start..=end, &options),
+                    pool.finalize_with(planner, start..=end, &options),
                 )
             }
+            Call::AddOrders { tensor, ref orders } => (
+                oracle.add_orders(pick(tensor)?, orders),
+                pool.add_orders(ids[pick(tensor)?], orders.clone()),
+            ),
+            Call::Set(ref setting) => (oracle.set(setting), self.set(setting)),
             Call::Allocate { poison } => (
                 oracle.allocate(),
                 pool.allocate_with(Allocation::new().poison(poison)),
@@ -278,6 +303,14 @@ impl Run {
         })
     }
 
+    /// Unless `wild`, picks among the tensors that `order` lists.
+    fn pick_at(&self, order: u32, picks: &[usize], wild: bool) -> Vec<usize> {
+        let listed = |&tensor: &usize| wild || self.oracle.root(tensor).orders.contains(&order);
+        let choices: Vec<_> = (0..self.ids.len()).filter(listed).collect();
+        let pick = |index: &usize| Some(choices[index.checked_rem(choices.len())?]);
+        picks.iter().filter_map(pick).collect()
+    }
+
     pub fn step(&mut self, call: &Call) {
         match *call {
             Call::Deallocate => {
@@ -286,7 +319,8 @@ impl Run {
             }
             Call::Reset => {
                 self.pool.reset();
-                self.oracle = Oracle::default();
+                let settings = std::mem::take(&mut self.oracle).settings;
+                self.oracle.settings = settings.after_reset();
                 assert!(self.ids.drain(..).all(|id| self.pool.info(id).is_err()));
             }
             Call::Rewind => {
@@ -299,12 +333,24 @@ impl Run {
                 wild,
             } => {
                 let order = self.order(when);
-                let listed =
-                    |&tensor: &usize| wild || self.oracle.root(tensor).orders.contains(&order);
-                let choices: Vec<_> = (0..self.ids.len()).filter(listed).collect();
-                let pick = |index: &usize| Some(choices[index.checked_rem(choices.len())?]);
-                self.lend(order, &outputs.iter().filter_map(pick).collect::<Vec<_>>());
+                self.lend(order, &self.pick_at(order, outputs, wild));
             }
+            Call::LendOffsets {
+                when,
+                ref tensors,
+                outputs,
+                wild,
+            } => {
+                let order = self.order(when);
+                self.lend_offsets(order, &self.pick_at(order, tensors, wild), outputs);
+            }
+            Call::Resize(ref sizes) => {
+                let pick = |&(tensor, shape, offset): &NewSize| {
+                    Some((tensor.checked_rem(self.ids.len())?, shape, offset))
+                };
+                self.resize(&sizes.iter().filter_map(pick).collect::<Vec<_>>());
+            }
+            Call::Exchange(memory) => self.exchange(memory),
             #[cfg(feature = "swap")]
             Call::Transfer(transfer, when) => self.transfer(transfer, self.order(when)),
             _ => {

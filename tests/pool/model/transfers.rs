@@ -79,7 +79,14 @@ impl Run {
             if let Some(&new) = self.ids.get(known) {
                 let managed = self.pool.info(new).unwrap().lifespan().is_managed();
                 let eviction = evictions[known % evictions.len()].clone();
-                assert_eq!(self.pool.set_eviction(new, eviction).is_ok(), managed);
+                let (evicted, taken) = (
+                    eviction != Eviction::Never,
+                    managed && !self.oracle.allocated,
+                );
+                assert_eq!(self.pool.set_eviction(new, eviction).is_ok(), taken);
+                if taken {
+                    self.oracle.roots[self.oracle.tensors[known].root].evicted = evicted;
+                }
             }
         }
     }
