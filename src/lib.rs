@@ -40,3 +40,7 @@ pub mod tensor;
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 struct Readme;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/resizing.md")]
+struct ResizingPage;

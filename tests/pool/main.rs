@@ -1,5 +1,5 @@
 //! The pool, the builder and swap, as a host sees them. A test whose name starts with a letter and
-//! a number checks the rule of that number in `docs/pool.md` or `docs/swap.md`.
+//! a number checks the rule of that number in `../shared/contract.md`.
 
 mod allocation;
 mod builder;

@@ -1,4 +1,4 @@
-//! The buffers of unfused transformers at any batch and length. The pool's benchmark shares this.
+//! The buffers of unfused transformers at any batch and length. The `resizing` benchmark shares this.
 
 use tenpool_planners::{Buffer, Problem};
 
