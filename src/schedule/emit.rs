@@ -26,7 +26,9 @@ impl Storages {
         {
             let value = &model.graph.values[block.value];
             let kind = match value.kind {
-                ValueKind::Temporary | ValueKind::Output => StorageKind::Temporary,
+                ValueKind::Temporary | ValueKind::Output | ValueKind::Input => {
+                    StorageKind::Temporary
+                }
                 ValueKind::External => StorageKind::External(ValueId(block.value)),
                 ValueKind::State { .. } => StorageKind::State(ValueId(block.value)),
                 ValueKind::Streamed { .. } => StorageKind::Streamed(ValueId(block.value)),
@@ -45,7 +47,7 @@ impl Storages {
             if let Some((outer, offset)) = block.inside {
                 homes[index] = (homes[outer].0, homes[outer].1 + offset);
             }
-            if model.kind(block.value) == ValueKind::Output {
+            if block.holds_output {
                 list[homes[index].0].kind = StorageKind::Output;
             }
         }
@@ -200,8 +202,8 @@ fn waits(model: &Model, layout: &Layout) -> Vec<(usize, usize)> {
 fn final_places(model: &Model, layout: &Layout, storages: &Storages) -> Vec<Option<Place>> {
     let mut lasting = vec![None; model.values()];
     for (index, instance) in layout.instances.iter().enumerate() {
-        if !model.is_temporary(instance.value) {
-            lasting[instance.value] = Some(index);
+        if model.kind(instance.value) != ValueKind::Temporary {
+            lasting[instance.value].get_or_insert(index);
         }
     }
     let views = model.graph.values.iter().enumerate();

@@ -47,7 +47,7 @@ pub enum GraphError {
         /// What it reads.
         value: ValueId,
     },
-    /// A step writes a view, or an external, state or streamed value.
+    /// A step writes a view, or a value that exists before the run.
     #[error("{step} writes {value}, which is not a whole temporary or output")]
     NotWritable {
         /// The writer.
@@ -63,7 +63,7 @@ pub enum GraphError {
         /// What it writes.
         value: ValueId,
     },
-    /// A step updates a temporary, an output or a streamed value.
+    /// A step updates a temporary, an input, an output or a streamed value.
     #[error("{step} updates {value}, which is neither external nor state")]
     NotUpdatable {
         /// The step.

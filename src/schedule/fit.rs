@@ -42,6 +42,35 @@ const COARSE_RESOLUTION: u64 = 32;
 const RETRIES: usize = 32;
 const RETRY_ENTRIES: usize = 30_000;
 
+/// The fastest draft within `budget` that any attempt finds, or else the smallest. Attempts take
+/// the orders in turn, and each round after the first disturbs the prices in another way.
+pub(super) fn best_attempt(
+    model: &Model,
+    orders: &[Draft],
+    budget: u64,
+) -> Result<Draft, Box<Draft>> {
+    let attempt = |number: usize| {
+        let (order, round) = (number % orders.len(), number / orders.len());
+        Fitter::new(model, &orders[order], round as u64).within(budget)
+    };
+    let mut best = attempt(0);
+    for number in 1..model.options.attempts {
+        if matches!(&best, Ok(draft) if draft.added_seconds() == 0.0) {
+            break;
+        }
+        let other = attempt(number);
+        let is_better = match (&other, &best) {
+            (Ok(other), Ok(best)) => other.added_seconds() < best.added_seconds(),
+            (Err(other), Err(best)) => other.peak < best.peak,
+            (other, _) => other.is_ok(),
+        };
+        if is_better {
+            best = other;
+        }
+    }
+    best
+}
+
 pub(super) struct Fitter<'a> {
     model: &'a Model<'a>,
     /// Every step once, with nothing swapped.
@@ -50,11 +79,11 @@ pub(super) struct Fitter<'a> {
 }
 
 impl<'a> Fitter<'a> {
-    pub fn new(model: &'a Model<'a>, ordered: &'a Draft) -> Self {
+    pub fn new(model: &'a Model<'a>, ordered: &'a Draft, seed: u64) -> Self {
         Self {
             model,
             ordered,
-            timeline: Timeline::new(model, ordered.sequence()),
+            timeline: Timeline::new(model, ordered.sequence(), seed),
         }
     }
 
@@ -78,7 +107,7 @@ impl<'a> Fitter<'a> {
     }
 
     /// The fastest draft found within `budget`, or else the smallest found.
-    pub fn within(&self, budget: u64) -> Result<Draft, Box<Draft>> {
+    fn within(&self, budget: u64) -> Result<Draft, Box<Draft>> {
         if let Some(draft) = self.fastest(budget) {
             return Ok(draft);
         }

@@ -49,11 +49,20 @@ pub enum ValueKind {
         /// The time that one load takes.
         load_seconds: f64,
     },
+    /// An input that the caller writes into the arena before each run, at
+    /// [`place_of`](super::Schedule::place_of). After its last reader its room is reused, and that
+    /// reader may overwrite it.
+    Input,
 }
 
 impl ValueKind {
     pub(super) fn is_computed(self) -> bool {
         matches!(self, Self::Temporary | Self::Output)
+    }
+
+    /// Whether its room is free after its last reader.
+    pub(super) fn is_temporary(self) -> bool {
+        matches!(self, Self::Temporary | Self::Input)
     }
 }
 
@@ -166,7 +175,7 @@ impl Graph {
         Self::default()
     }
 
-    /// Adds a value. A temporary that no step writes is ignored.
+    /// Adds a value. A temporary that no step writes is ignored, as is an input that none reads.
     pub fn value(&mut self, bytes: u64, kind: ValueKind) -> Result<ValueId, GraphError> {
         if let ValueKind::Streamed { load_seconds } = kind {
             check_seconds(load_seconds)?;
@@ -210,11 +219,15 @@ impl Graph {
     }
 
     /// Makes a temporary an output. For a view, the whole value behind it becomes one.
-    /// Other kinds last to the end already, and stay as they are.
+    /// An [`Input`](ValueKind::Input) becomes state that cannot swap. Other kinds last to the end
+    /// already, and stay as they are.
     pub fn mark_output(&mut self, value: ValueId) -> Result<(), GraphError> {
         let root = self.get(value)?.root;
-        if self.values[root].kind == ValueKind::Temporary {
-            self.values[root].kind = ValueKind::Output;
+        let kind = &mut self.values[root].kind;
+        match kind {
+            ValueKind::Temporary => *kind = ValueKind::Output,
+            ValueKind::Input => *kind = ValueKind::State { swappable: false },
+            _ => {}
         }
         Ok(())
     }

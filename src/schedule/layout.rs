@@ -1,7 +1,8 @@
 //! Gives every value of a sequence of steps its memory, and grants in-place requests.
 //!
 //! A sequence may repeat steps. Each run of a step makes a new instance of its results, and a
-//! read takes the latest instance.
+//! read takes the latest instance. An output is the exception: its first instance lasts, and any
+//! later one is thrown away.
 
 use std::ops::Range;
 
@@ -29,6 +30,7 @@ pub(super) struct Block {
     /// The value that it holds last, which gives its size and kind.
     pub value: usize,
     pub live: Range<usize>,
+    pub holds_output: bool,
     /// The block of a concatenation that it lies in, and its offset there.
     pub inside: Option<(usize, u64)>,
 }
@@ -129,7 +131,8 @@ impl Layout {
         };
         let mut latest = vec![0; model.values()];
         for (index, value) in model.graph.values.iter().enumerate() {
-            if value.root == index && !value.kind.is_computed() {
+            let ignored = value.kind == ValueKind::Input && model.readers[index].is_empty();
+            if value.root == index && !value.kind.is_computed() && !ignored {
                 latest[index] = self.instances.len();
                 self.instances.push(fresh(index, 0));
             }
@@ -150,7 +153,9 @@ impl Layout {
             }
             self.first_result.push(self.instances.len());
             for &value in &model.results[index] {
-                latest[value] = self.instances.len();
+                if !repeat || model.is_temporary(value) {
+                    latest[value] = self.instances.len();
+                }
                 self.instances.push(fresh(value, entry));
             }
         }
@@ -166,9 +171,17 @@ impl Layout {
             .unwrap_or(self.instances.len())
         {
             self.instances[instance].block = self.blocks.len();
+            let Instance {
+                value, last_use, ..
+            } = self.instances[instance];
+            let end = match model.kind(value) {
+                ValueKind::Input => last_use + 1,
+                _ => horizon,
+            };
             self.blocks.push(Block {
-                value: self.instances[instance].value,
-                live: 0..horizon,
+                value,
+                live: 0..end,
+                holds_output: false,
                 inside: None,
             });
         }
@@ -181,9 +194,10 @@ impl Layout {
             self.granted.push(granted);
             for (position, &value) in model.results[step].iter().enumerate() {
                 let result = self.first_result[entry] + position;
-                let end = match model.kind(value) {
-                    ValueKind::Output => horizon,
-                    _ => self.instances[result].last_use + 1,
+                let is_output = !model.is_temporary(value) && !self.repeats[entry];
+                let end = match is_output {
+                    true => horizon,
+                    false => self.instances[result].last_use + 1,
                 };
                 let request = granted.map(|offer| offers[offer].request);
                 self.instances[result].block =
@@ -200,11 +214,13 @@ impl Layout {
                             self.blocks.push(Block {
                                 value,
                                 live: entry..end,
+                                holds_output: false,
                                 inside: None,
                             });
                             self.blocks.len() - 1
                         }
                     };
+                self.blocks[self.instances[result].block].holds_output = is_output;
             }
         }
     }

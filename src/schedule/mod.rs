@@ -69,12 +69,12 @@ impl Graph {
             return Err(ScheduleError::UnwrittenOutput { value });
         }
         let model = model::Model::new(self, options);
-        let ordered = order::choose(&model);
-        let fitter = fit::Fitter::new(&model, &ordered);
+        let orders = order::choose(&model, options.attempts);
         let Some(budget) = options.budget else {
+            let fitter = fit::Fitter::new(&model, &orders[0], 0);
             return Ok(fitter.unbudgeted().finish(&model));
         };
-        match fitter.within(budget) {
+        match fit::best_attempt(&model, &orders, budget) {
             Ok(draft) => Ok(draft.finish(&model)),
             Err(smallest) => Err(ScheduleError::OverBudget {
                 budget,

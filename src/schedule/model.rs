@@ -55,11 +55,9 @@ impl<'a> Model<'a> {
         for (index, value) in graph.values.iter().enumerate() {
             if value.root == index && value.kind != ValueKind::External {
                 bytes[index] = round(value.bytes);
-                persistent_bytes += if value.kind.is_computed() {
-                    0
-                } else {
-                    bytes[index]
-                };
+                if !value.kind.is_computed() && value.kind != ValueKind::Input {
+                    persistent_bytes += bytes[index];
+                }
             }
         }
         let (mut inputs, mut results, mut demand) = (Vec::new(), Vec::new(), Vec::new());
@@ -114,7 +112,15 @@ impl<'a> Model<'a> {
     }
 
     pub fn is_temporary(&self, value: usize) -> bool {
-        matches!(self.kind(value), ValueKind::Temporary)
+        self.kind(value).is_temporary()
+    }
+
+    /// The temporaries that are in the arena before the first step.
+    pub fn given(&self) -> impl Iterator<Item = usize> + '_ {
+        let is_given = |&value: &usize| {
+            self.kind(value) == ValueKind::Input && !self.readers[value].is_empty()
+        };
+        (0..self.values()).filter(is_given)
     }
 
     pub fn temporary_inputs(&self, step: usize) -> impl Iterator<Item = usize> + '_ {
@@ -124,11 +130,9 @@ impl<'a> Model<'a> {
             .filter(|&value| self.is_temporary(value))
     }
 
-    /// The step that writes a value that is both computed and used.
-    pub fn writer(&self, value: usize) -> usize {
-        self.graph.values[value]
-            .writer
-            .expect("a graph refuses a read that has no writer")
+    /// The step that writes a value; none if it exists before the run.
+    pub fn writer(&self, value: usize) -> Option<usize> {
+        self.graph.values[value].writer
     }
 
     /// What the largest step needs by itself, below which no recomputation helps.
@@ -239,7 +243,7 @@ impl<'a> Model<'a> {
             Some(RefusalReason::Disabled)
         } else if root.kind == ValueKind::Output {
             Some(RefusalReason::Output)
-        } else if root.kind != ValueKind::Temporary {
+        } else if !root.kind.is_temporary() {
             Some(RefusalReason::Persistent)
         } else if !fills {
             Some(RefusalReason::SizeDiffers)

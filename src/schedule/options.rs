@@ -4,6 +4,7 @@ use super::error::ScheduleError;
 
 /// The largest alignment, which keeps rounded sizes far from overflow.
 const MAX_ALIGNMENT: u64 = 1 << 24;
+const MAX_ATTEMPTS: usize = 10_000;
 
 /// Settings for [`Graph::schedule`](super::Graph::schedule). Start from `default` or `plain`.
 #[derive(Clone, Debug, PartialEq)]
@@ -23,6 +24,10 @@ pub struct Options {
     pub budget: Option<u64>,
     /// Allow recomputation to meet the budget. Default: on.
     pub recompute: bool,
+    /// How many times to search for the fastest schedule within the budget. Each further attempt
+    /// starts from another order or from other prices, takes about as long as the first, and is
+    /// kept only if it is better. Default: 1.
+    pub attempts: usize,
     /// Allow swapping and streaming to meet the budget. Default: off.
     pub swap: bool,
     /// The speed of writing to swap and of reading back. Default: 10^9.
@@ -43,6 +48,7 @@ impl Default for Options {
             concurrent: false,
             budget: None,
             recompute: true,
+            attempts: 1,
             swap: false,
             swap_bytes_per_second: 1e9,
             look_ahead: 1,
@@ -67,6 +73,9 @@ impl Options {
         let bad = |name, expected| Err(ScheduleError::BadOption { name, expected });
         if !(0.0..=1.0).contains(&self.negligible_share) {
             return bad("negligible_share", "from 0 to 1");
+        }
+        if !(1..=MAX_ATTEMPTS).contains(&self.attempts) {
+            return bad("attempts", "from 1 to 10,000");
         }
         if !(1.0..).contains(&self.swap_bytes_per_second) {
             return bad("swap_bytes_per_second", "1 or more");

@@ -57,7 +57,7 @@ pub struct Entry {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum StorageKind {
-    /// Temporaries only.
+    /// Temporaries and [inputs](super::ValueKind::Input) only.
     Temporary,
     /// An output, and perhaps temporaries before or beside it. Lives to the end.
     Output,
@@ -174,7 +174,9 @@ pub struct Schedule {
 }
 
 impl Schedule {
-    /// Where a value or view that outlasts the run lies. `None` for a temporary.
+    /// Where a value or view that outlasts the run lies, or where to write an
+    /// [`Input`](super::ValueKind::Input) before it. `None` for a temporary, and for an input that
+    /// no step reads.
     pub fn place_of(&self, value: ValueId) -> Option<Place> {
         self.final_places.get(value.0).copied().flatten()
     }

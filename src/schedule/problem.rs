@@ -22,7 +22,9 @@ impl Schedule {
             let transient = matches!(storage.kind, StorageKind::Temporary | StorageKind::Scratch);
             for span in storage.resident() {
                 let buffer = if self.waits.is_some() && transient {
-                    Buffer::used_by(storage.uses.iter().copied().map(narrow), size)
+                    // An input is there before its first use, and nothing comes before entry 0.
+                    let uses = storage.uses.iter().copied().chain([span.start]);
+                    Buffer::used_by(uses.map(narrow), size)
                 } else {
                     Buffer::new(span.start as i64, span.end as i64, size)
                 };

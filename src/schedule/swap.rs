@@ -32,7 +32,11 @@ impl Choice {
         };
         let arrival = |entry: usize| entry.saturating_sub(model.options.look_ahead);
         let mut idle = Vec::new();
-        let mut free_from = storage.live.start;
+        // An input is written into the arena, and stays there until its first use.
+        let mut free_from = match storage.kind {
+            StorageKind::Temporary => storage.uses[0],
+            _ => storage.live.start,
+        };
         for &entry in &storage.uses {
             if free_from < arrival(entry) {
                 idle.push(free_from..arrival(entry));

@@ -228,3 +228,41 @@ fn a_very_deep_network_fits_a_tenth_of_its_memory() {
     let schedule = sketch.schedule(|options| options.budget = Some(budget));
     assert!(schedule.peak_bytes <= budget && schedule.added_seconds < network.forward_seconds);
 }
+
+#[test]
+fn a_step_that_also_writes_an_output_is_repeated() {
+    // As batch normalisation does, with its running statistics.
+    let mut sketch = Sketch::default();
+    let statistics = sketch.value(4, ValueKind::Output);
+    let wide = sketch.make(400, read([]).writes([statistics]));
+    let narrow = sketch.make(10, read([wide]));
+    let mixed = sketch.make(10, read([narrow]).scratch(400));
+    sketch.output(10, read([mixed, wide, statistics]));
+    let schedule = sketch.schedule(|options| options.budget = Some(0));
+    assert_eq!(
+        (schedule.peak_bytes, schedule.recomputed().count()),
+        (424, 1)
+    );
+    assert_eq!(
+        schedule.place_of(statistics),
+        Some(schedule.entries[0].writes[0])
+    );
+}
+
+#[test]
+fn an_empty_value_orders_steps_without_tying_their_repeats() {
+    // As between steps that draw random numbers, and can draw them again.
+    let mut sketch = Sketch::default();
+    let token = sketch.value(0, ValueKind::Temporary);
+    let first = sketch.make(10, read([]).writes([token]).not_repeatable());
+    let mask = sketch.make(400, read([token]));
+    let narrow = sketch.make(10, read([mask, first]));
+    let mixed = sketch.make(10, read([narrow]).scratch(400));
+    sketch.output(10, read([mixed, mask]));
+    assert_eq!(
+        sketch
+            .schedule(|options| options.budget = Some(0))
+            .peak_bytes,
+        420
+    );
+}

@@ -52,7 +52,8 @@ fn kernel(program: &Program, step: usize, inputs: &[Vec<u8>]) -> Vec<Vec<u8>> {
 }
 
 fn lasting(program: &Program) -> impl Iterator<Item = usize> {
-    (0..program.names.len()).filter(|&name| program.kind(name) != ValueKind::Temporary)
+    (0..program.names.len())
+        .filter(|&name| !matches!(program.kind(name), ValueKind::Temporary | ValueKind::Input))
 }
 
 /// The given order, with no reuse.
@@ -155,6 +156,9 @@ impl Machine<'_> {
         let mut digests = vec![0; self.program.operations.len()];
         for (at, entry) in self.schedule.entries.iter().enumerate() {
             self.move_storages(at);
+            if at == 0 {
+                self.write_inputs();
+            }
             let seen = self.execute(entry);
             let first = &mut digests[entry.step.index()];
             if entry.recomputation {
@@ -175,6 +179,18 @@ impl Machine<'_> {
                 .map(|place| self.bytes(place).to_vec())
                 .collect(),
             digests,
+        }
+    }
+
+    fn write_inputs(&mut self) {
+        for (index, name) in self.program.names.iter().enumerate() {
+            if name.root == index
+                && name.kind == ValueKind::Input
+                && let Some(place) = self.schedule.place_of(name.id)
+            {
+                self.bytes(&place)
+                    .copy_from_slice(&noise(index, name.bytes));
+            }
         }
     }
 

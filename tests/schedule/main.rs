@@ -4,6 +4,7 @@
 mod aliasing;
 mod budgets;
 mod errors;
+mod inputs;
 mod interpreter;
 mod networks;
 mod ordering;

@@ -43,8 +43,8 @@ impl BruteForce<'_> {
         match self.program.kind(root) {
             ValueKind::External => false,
             ValueKind::Output => written,
-            ValueKind::Temporary => {
-                written
+            kind @ (ValueKind::Temporary | ValueKind::Input) => {
+                (written || kind == ValueKind::Input)
                     && steps().any(|(step, operation)| {
                         done >> step & 1 == 0 && self.names(&operation.reads, root) > 0
                     })
@@ -67,8 +67,10 @@ impl BruteForce<'_> {
                 &names[operation.writes[output]],
             );
             let whole = input.bytes == names[input.root].bytes && input.bytes == output.bytes;
-            let dies = self.program.kind(input.root) == ValueKind::Temporary
-                && !self.is_held(input.root, done | 1 << step);
+            let dies = matches!(
+                self.program.kind(input.root),
+                ValueKind::Temporary | ValueKind::Input
+            ) && !self.is_held(input.root, done | 1 << step);
             (whole && dies && self.names(&operation.reads, input.root) == 1).then_some(input.bytes)
         });
         (total - savings.max().unwrap_or(0)) as u64 + operation.scratch

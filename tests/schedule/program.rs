@@ -51,6 +51,8 @@ pub fn programs(steps: usize, concatenate: bool) -> impl Strategy<Value = Progra
         program.value(8, ValueKind::State { swappable: false });
         program.value(24, ValueKind::State { swappable: true });
         program.value(32, ValueKind::Streamed { load_seconds: 0.5 });
+        program.value(40, ValueKind::Input);
+        program.value(8, ValueKind::Input);
         for dice in rolls {
             program.grow(&mut Dice(&dice), concatenate);
         }

@@ -1,7 +1,7 @@
 //! Random programs under random options and budgets.
 
 use proptest::prelude::*;
-use tenpool::schedule::{Options, Schedule, ScheduleError, StorageKind};
+use tenpool::schedule::{Options, Schedule, ScheduleError, StorageKind, ValueKind};
 
 use crate::interpreter::{pooled::pooled, reference, scheduled};
 use crate::program::{Program, programs, seeded};
@@ -28,6 +28,7 @@ fn options() -> impl Strategy<Value = Options> {
             (options.swap, options.concurrent) = (swap, concurrent && !swap);
             (options.look_ahead, options.swap_bytes_per_second) = (look_ahead, speed);
             options.negligible_share = if rederive { 0.02 } else { 0.0 };
+            options.attempts = if look_ahead == 2 { 5 } else { 1 };
             options.alignment = if aligned { 16 } else { 1 };
             options
         })
@@ -106,11 +107,28 @@ proptest! {
     }
 
     #[test]
+    fn more_attempts_are_never_worse(program in programs(40, true), percent in 50..100u64) {
+        let mut options = Options::default();
+        options.budget = Some(program.graph.schedule(&options).unwrap().peak_bytes * percent / 100);
+        let outcomes = [1, 6].map(|attempts| {
+            options.attempts = attempts;
+            match program.graph.schedule(&options) {
+                Ok(schedule) => (0, schedule.added_seconds),
+                Err(ScheduleError::OverBudget { smallest, .. }) => (smallest.peak_bytes, 0.0),
+                Err(other) => panic!("{other}"),
+            }
+        });
+        prop_assert!(outcomes[1] <= outcomes[0]);
+    }
+
+    #[test]
     fn the_plain_schedule_changes_and_shares_nothing(program in programs(30, true)) {
         let schedule = program.graph.schedule(&Options::plain()).unwrap();
         prop_assert!(schedule.entries.iter().map(|entry| entry.step.index()).eq(0..program.operations.len()));
         let written = schedule.storages.iter().filter(|storage| matches!(storage.kind, StorageKind::Temporary | StorageKind::Output));
-        prop_assert_eq!(written.count(), program.operations.iter().map(|operation| operation.writes.len()).sum::<usize>());
+        let is_read = |root: usize| program.operations.iter().flat_map(|operation| &operation.reads).any(|&read| program.names[read].root == root);
+        let inputs = (0..program.names.len()).filter(|&name| program.kind(name) == ValueKind::Input && is_read(name));
+        prop_assert_eq!(written.count(), inputs.count() + program.operations.iter().map(|operation| operation.writes.len()).sum::<usize>());
     }
 }
 

@@ -92,7 +92,7 @@ impl<'a> Debts<'a> {
         let model = self.model;
         let before = model
             .temporary_inputs(step)
-            .map(|value| model.writer(value));
+            .filter_map(|value| model.writer(value));
         let after = model.results[step]
             .iter()
             .flat_map(|&value| self.holders(value, 0).take(NEIGHBOURS));

@@ -3,6 +3,8 @@
 mod debts;
 mod prune;
 mod sweep;
+mod timeline;
 
 pub(super) use prune::prune;
-pub(super) use sweep::{Policy, Request, Timeline};
+pub(super) use sweep::{Policy, Request};
+pub(super) use timeline::Timeline;

@@ -41,6 +41,7 @@ pub(in crate::schedule) fn prune(model: &Model, draft: &Draft, budget: u64) -> O
             .total_cmp(&model.seconds(sequence[a]))
     });
     let mut uses = Vec::new();
+    // An output's only uses here are its writer's runs, so a repeat's copy of it counts as unread.
     for (entry, &step) in sequence.iter().enumerate() {
         let operands = model
             .temporary_inputs(step)
@@ -203,6 +204,6 @@ impl Pruner<'_> {
         let next = uses[uses.partition_point(|&other| other <= entry)..]
             .iter()
             .find(|&&other| !self.removed[other]);
-        next.is_some_and(|&next| self.sequence[next] != self.model.writer(value))
+        next.is_some_and(|&next| Some(self.sequence[next]) != self.model.writer(value))
     }
 }

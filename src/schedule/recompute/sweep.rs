@@ -9,14 +9,12 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use super::debts::Debts;
-use crate::schedule::lists::Lists;
+use super::timeline::Timeline;
 use crate::schedule::model::Model;
 
 /// The most steps that dropping one value may bring back from the dead.
 const MAX_REVIVED: usize = 64;
 const MAX_REVIVED_CAUTIOUSLY: usize = 4;
-/// Steps with more operands are not repeated, since pricing each would take quadratic time.
-const MAX_OPERANDS: usize = 256;
 /// A sweep gives up at this many entries for each step, or in a large graph at two for each step
 /// and `SPARE_ENTRIES` more.
 const MAX_ENTRIES_PER_STEP: usize = 8;
@@ -65,51 +63,7 @@ impl Request<'_> {
     }
 }
 
-/// An order, indexed for sweeps.
-pub(in crate::schedule) struct Timeline<'a> {
-    model: &'a Model<'a>,
-    order: &'a [usize],
-    /// By temporary: the positions that read it.
-    reads: Lists,
-    /// By step: the last position before which it can run again with the same result.
-    deadlines: Vec<usize>,
-}
-
-impl<'a> Timeline<'a> {
-    pub fn new(model: &'a Model<'a>, order: &'a [usize]) -> Self {
-        let reads = order
-            .iter()
-            .enumerate()
-            .flat_map(|(at, &step)| model.temporary_inputs(step).map(move |value| (value, at)));
-        let mut next_update = vec![usize::MAX; model.values()];
-        let mut deadlines = vec![0; order.len()];
-        for (at, &index) in order.iter().enumerate().rev() {
-            let step = &model.graph.steps[index];
-            if step.repeatable
-                && step.reads.len() + step.writes.len() <= MAX_OPERANDS
-                && step.updates.is_empty()
-                && model.results[index]
-                    .iter()
-                    .all(|&value| model.is_temporary(value))
-            {
-                deadlines[index] = model.inputs[index]
-                    .iter()
-                    .fold(usize::MAX, |soonest, &value| {
-                        soonest.min(next_update[value])
-                    });
-            }
-            for &value in &step.updates {
-                next_update[model.graph.root(value).root] = at;
-            }
-        }
-        Self {
-            model,
-            order,
-            reads: Lists::group(model.values(), &reads.collect::<Vec<_>>()),
-            deadlines,
-        }
-    }
-
+impl Timeline<'_> {
     /// The order with recomputations inserted, unless the request cannot be met.
     pub fn sweep(&self, request: Request) -> Option<Vec<usize>> {
         let model = self.model;
@@ -127,6 +81,10 @@ impl<'a> Timeline<'a> {
             seconds: 0.0,
             sequence: Vec::with_capacity(2 * self.order.len()),
         };
+        for value in model.given() {
+            sweep.values[value].resident = true;
+            sweep.held += model.bytes[value];
+        }
         let mut stack = Vec::new();
         for (at, &step) in self.order.iter().enumerate() {
             sweep.now = at;
@@ -138,7 +96,7 @@ impl<'a> Timeline<'a> {
                     model.is_temporary(inputs[input]) && !sweep.values[inputs[input]].resident
                 };
                 if let Some(missing) = (checked..inputs.len()).find(is_missing) {
-                    let writer = model.writer(inputs[missing]);
+                    let writer = model.writer(inputs[missing])?;
                     sweep.pin(writer);
                     stack.extend([(step, missing + 1), (writer, 0)]);
                 } else {
@@ -231,10 +189,12 @@ impl Sweep<'_> {
             self.touch(value);
         }
         for &value in &model.results[step] {
-            self.held += model.bytes[value];
             if model.is_temporary(value) {
+                self.held += model.bytes[value];
                 self.values[value].resident = true;
                 self.touch(value);
+            } else if !repeat {
+                self.held += model.bytes[value];
             }
         }
         Some(())
@@ -249,8 +209,10 @@ impl Sweep<'_> {
     }
 
     fn release(&mut self, value: usize) {
-        if std::mem::take(&mut self.values[value].resident) {
-            self.held -= self.model.bytes[value];
+        // An empty value only orders steps, and keeping it spares running its writer again.
+        let bytes = self.model.bytes[value];
+        if bytes > 0 && std::mem::take(&mut self.values[value].resident) {
+            self.held -= bytes;
         }
     }
 
@@ -260,11 +222,13 @@ impl Sweep<'_> {
         let Some(due) = self.next_use(value) else {
             return self.release(value);
         };
-        let (writer, bytes) = (self.model.writer(value), self.model.bytes[value]);
+        let (Some(writer), bytes) = (self.model.writer(value), self.model.bytes[value]) else {
+            return;
+        };
         if bytes > 0 && self.values[value].pins == 0 && self.can_repeat(writer, due) {
             let price = self.model.seconds(writer) / bytes as f64;
             if price <= self.request.max_seconds_per_byte {
-                self.enqueue(value, price / self.reach(due));
+                self.enqueue(value, price / self.reach(value, due));
             }
         }
     }
@@ -274,9 +238,11 @@ impl Sweep<'_> {
             .push(Reverse((score.to_bits(), value, self.values[value].stamp)));
     }
 
-    fn reach(&self, due: usize) -> f64 {
-        (0..self.request.policy.distance_roots)
-            .fold((due - self.now) as f64 + 0.5, |distance, _| distance.sqrt())
+    /// What the price of dropping `value` until `due` is divided by.
+    fn reach(&self, value: usize, due: usize) -> f64 {
+        let roots = 0..self.request.policy.distance_roots;
+        let distance = roots.fold((due - self.now) as f64 + 0.5, |distance, _| distance.sqrt());
+        distance / self.timeline.disturbance(value)
     }
 
     fn drop_cheapest(&mut self) -> bool {
@@ -317,7 +283,7 @@ impl Sweep<'_> {
         let bytes = model.bytes[value] as f64;
         let (mut seconds, mut chained, mut gain) = (0.0, 0.0, bytes);
         self.revived.clear();
-        self.revived.push(model.writer(value));
+        self.revived.push(model.writer(value)?);
         let mut visited = 0;
         while let Some(&step) = self.revived.get(visited) {
             visited += 1;
@@ -334,6 +300,7 @@ impl Sweep<'_> {
             for input in model.temporary_inputs(step) {
                 let writer = model.writer(input);
                 if !self.values[input].resident {
+                    let writer = writer?;
                     let coming = writer == self.running || self.debts.is_owed(writer);
                     if !coming && !self.revived.contains(&writer) {
                         self.revived.push(writer);
@@ -344,7 +311,10 @@ impl Sweep<'_> {
                 } else if !self.lasts_until(input, due) {
                     // The input must be kept longer, or be dropped in its turn.
                     let kept = model.bytes[input] as f64;
-                    if !self.request.policy.cautious && self.can_repeat(writer, due) {
+                    if let Some(writer) = writer
+                        && !self.request.policy.cautious
+                        && self.can_repeat(writer, due)
+                    {
                         seconds += model.seconds(writer) * (kept / bytes).min(1.0);
                     } else {
                         gain -= kept;
@@ -359,7 +329,8 @@ impl Sweep<'_> {
         }
         // Even a drop that gains nothing later makes room now.
         let gain = gain.max(bytes / 16.0);
-        let score = (seconds + self.request.policy.chain_weight * chained) / gain / self.reach(due);
+        let score =
+            (seconds + self.request.policy.chain_weight * chained) / gain / self.reach(value, due);
         let affordable = self.seconds + seconds <= self.request.max_seconds;
         (affordable && seconds / gain <= self.request.max_seconds_per_byte).then_some(score)
     }

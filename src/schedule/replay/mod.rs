@@ -26,6 +26,7 @@ impl Graph {
         let overall = |fault| ReplayError { entry: None, fault };
         storages::check(self, schedule).map_err(overall)?;
         let mut replay = Replay::new(self, schedule);
+        replay.receive_inputs().map_err(overall)?;
         for (at, entry) in schedule.entries.iter().enumerate() {
             replay.run(at, entry).map_err(|fault| ReplayError {
                 entry: Some(at),
@@ -86,6 +87,21 @@ impl<'a> Replay<'a> {
             waits,
             earlier: Vec::new(),
         }
+    }
+
+    /// Writes the inputs where the schedule asks for them. A missing one shows when it is read.
+    fn receive_inputs(&mut self) -> Result<(), Fault> {
+        for (index, value) in self.graph.values.iter().enumerate() {
+            if value.root == index
+                && value.kind == ValueKind::Input
+                && let Some(place) = self.schedule.place_of(ValueId(index))
+            {
+                storages::check_ready_for_input(self.schedule, &place)?;
+                let replica = self.contents.create(index, place, None);
+                self.contents.fill(replica, place, &mut self.earlier);
+            }
+        }
+        Ok(())
     }
 
     fn run(&mut self, at: usize, entry: &Entry) -> Result<(), Fault> {
@@ -252,7 +268,7 @@ impl<'a> Replay<'a> {
         }
         for view in (0..self.graph.values.len()).map(ValueId) {
             let kind = self.graph.root(view).kind;
-            if kind == ValueKind::Temporary {
+            if matches!(kind, ValueKind::Temporary | ValueKind::Input) {
                 continue;
             }
             let place = self.schedule.place_of(view).ok_or(Fault::Missing(view))?;

@@ -67,6 +67,15 @@ fn suits_kind(graph: &Graph, storage: &Storage, horizon: usize) -> bool {
         && (may_swap || !storage.swaps())
 }
 
+/// Checks that `place` is in the arena when the run starts, and is no other value's for good.
+pub(super) fn check_ready_for_input(schedule: &Schedule, place: &Place) -> Result<(), Fault> {
+    let storage = schedule.storages.get(place.storage.0).filter(|storage| {
+        let first = storage.resident().next();
+        tenant(storage).is_none() && first.is_some_and(|span| span.start == 0)
+    });
+    storage.map(drop).ok_or(Fault::Unavailable(place.storage))
+}
+
 pub(super) fn check_available(
     schedule: &Schedule,
     entry: usize,
