@@ -24,6 +24,36 @@
 #include <stddef.h>
 #include <stdint.h>
 
+// A figure of an allocator: requests that were served from the block.
+#define TENPOOL_SERVED 100
+
+// A figure of an allocator: requests made before there was a plan.
+#define TENPOOL_RECORDED 101
+
+// A figure of an allocator: requests that the plan did not foresee, or whose place was taken.
+#define TENPOOL_DEPARTED 102
+
+// A figure of an allocator: requests left out of the plan because they outlived the recorded step.
+#define TENPOOL_OUTLIVING 103
+
+// A figure of an allocator: requests from other threads than the one that began the step.
+#define TENPOOL_OTHER_THREADS 104
+
+// A figure of an allocator: requests below `smallest`.
+#define TENPOOL_SMALL 105
+
+// A figure of an allocator: the plans made.
+#define TENPOOL_PLANS 106
+
+// A figure of an allocator: the size of the current plan's block.
+#define TENPOOL_BLOCK_BYTES 107
+
+// A figure of an allocator: the most bytes that the current plan has live at once.
+#define TENPOOL_BLOCK_LOWER_BOUND 108
+
+// A figure of an allocator: allocations that have not been deallocated.
+#define TENPOOL_LIVE 109
+
 // A capacity or a time without a limit.
 #define TENPOOL_UNLIMITED UINT64_MAX
 
@@ -97,6 +127,11 @@
 // A buffer's key: what a preferred memory is worth to it; default its size.
 #define TENPOOL_BUFFER_BENEFIT 5
 
+// Goes behind the allocation hook of a runtime that has no graph. It records a step's requests,
+// plans them, and serves later steps from one block. A request that departs from the recording goes
+// to the source, and live memory is never handed out twice.
+typedef struct tenpool_allocator tenpool_allocator;
+
 // Buffers to place. Buffers and memories are numbered from 0 in the order of adding. Their values
 // are validated when the problem is solved, verified or stacked.
 typedef struct tenpool_problem tenpool_problem;
@@ -118,6 +153,19 @@ typedef struct tenpool_options tenpool_options;
 
 // Which buffer lies below which: a verified plan for every size up to a problem's own.
 typedef struct tenpool_stacking tenpool_stacking;
+
+// A runtime's ordinary allocator. Its functions are called one at a time, on any thread that calls
+// the tenpool_allocator, and must not call that back. tenpool never touches the bytes.
+typedef struct tenpool_source {
+  // Passed to each function.
+  void *context;
+  // Returns memory at the allocator's alignment, or NULL. `bytes` is at least 1.
+  void *(*allocate)(void *context, size_t bytes);
+  // Takes back one whole allocation.
+  void (*deallocate)(void *context, void *address, size_t bytes);
+  // May be NULL. This part of a block holds nothing for now, so its pages may be dropped.
+  void (*discard)(void *context, void *address, size_t bytes);
+} tenpool_source;
 
 // A handle to copy freely. It is checked at every use, and all zeros is never valid.
 typedef struct tenpool_tensor {
@@ -195,6 +243,43 @@ extern "C" {
 
 // Such as "0.1.0".
 const char *tenpool_version(void);
+
+// `alignment` is a power of two that the source keeps to. Requests below `smallest` bytes are left
+// to the source, unrecorded. The source's functions and context must outlast the allocator.
+tenpool_status tenpool_allocator_new(const struct tenpool_source *source,
+                                     size_t alignment,
+                                     size_t smallest,
+                                     struct tenpool_allocator **allocator);
+
+// Frees every block that holds nothing live, and leaks the others.
+void tenpool_allocator_free(struct tenpool_allocator *_allocator);
+
+// Starts a step, which consists of the calling thread's requests. Steps do not nest.
+tenpool_status tenpool_allocator_begin_step(const struct tenpool_allocator *allocator);
+
+// Ends the step, and plans it if it is the first or shows a lasting change.
+tenpool_status tenpool_allocator_end_step(const struct tenpool_allocator *allocator);
+
+// Ends a step that was cut short, and learns nothing from it.
+tenpool_status tenpool_allocator_abandon_step(const struct tenpool_allocator *allocator);
+
+// Between steps, forgets the plan. Its block is freed as soon as it holds nothing live.
+tenpool_status tenpool_allocator_forget(const struct tenpool_allocator *allocator);
+
+// Any thread may call this, in a step or outside one. TENPOOL_OUT_OF_MEMORY if the source fails.
+tenpool_status tenpool_allocator_allocate(const struct tenpool_allocator *allocator,
+                                          size_t bytes,
+                                          void **address);
+
+// Any thread may call this, at any time. TENPOOL_STALE_HANDLE if `address` is not a live
+// allocation of this allocator's.
+tenpool_status tenpool_allocator_deallocate(const struct tenpool_allocator *allocator,
+                                            void *address);
+
+// `key` is one of the figures of an allocator. Requests are counted in steps only, each once.
+tenpool_status tenpool_allocator_get(const struct tenpool_allocator *allocator,
+                                     int32_t key,
+                                     uint64_t *value);
 
 tenpool_status tenpool_options_new(struct tenpool_options **options);
 

@@ -5,6 +5,7 @@
 //! representation, so null cannot be missed. Those types are spelled out, since cbindgen sees through
 //! no generic alias.
 
+mod allocator;
 mod boundary;
 mod options;
 mod plan;
