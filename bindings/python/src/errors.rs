@@ -1,7 +1,11 @@
-//! The planners' errors as the exceptions of `tenpool._errors`.
+//! The library's errors as the exceptions of `tenpool._errors`.
 
+use pyo3::exceptions::PyOSError;
 use pyo3::prelude::*;
 use std::fmt::Display;
+use std::path::Path;
+use tenpool::formats::{FormatError, FormatErrorKind};
+use tenpool::schedule::ReplayError;
 use tenpool_planners::{PlanError, Violation};
 
 fn raise(
@@ -21,6 +25,19 @@ fn raise(
 
 pub fn invalid_problem(py: Python<'_>, message: impl Display) -> PyErr {
     raise(py, "InvalidProblem", message, |_| Ok(()))
+}
+
+pub fn invalid_file(py: Python<'_>, path: &Path, error: &FormatError) -> PyErr {
+    let message = format!("{}: {error}", path.display());
+    match error.kind() {
+        FormatErrorKind::Io => PyOSError::new_err(message),
+        _ => raise(py, "InvalidFile", message, |_| Ok(())),
+    }
+}
+
+pub fn invalid_schedule(py: Python<'_>, fault: ReplayError) -> PyErr {
+    let message = format_args!("internal error: the schedule failed its replay: {fault}");
+    raise(py, "Error", message, |_| Ok(()))
 }
 
 pub fn invalid_plan(py: Python<'_>, fault: &Violation) -> PyErr {

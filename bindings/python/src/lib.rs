@@ -1,8 +1,13 @@
 //! `tenpool._native`. The package's Python files hold its public types and their documentation.
 #![forbid(unsafe_code)]
 
+// Exports the C interface, which `tenpool.torch.Arena` gives to its shim.
+extern crate tenpool_c;
+
 mod errors;
+mod files;
 mod problem;
+mod schedule;
 
 use errors::{invalid_plan, no_plan};
 use problem::Parts;
@@ -12,7 +17,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::Duration;
-use tenpool_planners::{self as planners, Effort, Options, Plan, VerifiedPlan};
+use tenpool_planners::{self as planners, Effort, Options, Plan, PlanError, VerifiedPlan};
 
 const SIGNAL_INTERVAL: Duration = Duration::from_millis(20);
 
@@ -53,14 +58,23 @@ fn plan(
     let time_limit =
         time_limit.map_err(|error| PyValueError::new_err(format!("time_limit: {error}")))?;
     let cancel = Arc::new(AtomicBool::new(false));
+    let earlier = parts.earlier_bytes();
+    let room = capacity.map(|bytes| bytes.saturating_sub(earlier));
     let options = Options::default()
         .with_effort(effort)
-        .with_capacity(capacity)
+        .with_capacity(room)
         .with_time_limit(time_limit)
         .with_threads(threads)
         .with_cancel(cancel.clone());
     let problem = parts.build(py)?;
-    let result = interruptible(py, &cancel, || planners::plan(&problem, planner, &options))?;
+    let mut result = interruptible(py, &cancel, || planners::plan(&problem, planner, &options))?;
+    if let (Err(PlanError::DoesNotFit(misfit)), Some(stated)) = (&mut result, capacity)
+        && room == Some(misfit.capacity)
+    {
+        let overdrawn = earlier.saturating_sub(stated);
+        misfit.missing_bytes = misfit.missing_bytes.saturating_add(overdrawn);
+        misfit.capacity = stated;
+    }
     Ok(fields(&result.map_err(|error| no_plan(py, error))?))
 }
 
@@ -106,6 +120,10 @@ fn verify(
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("VERSION", env!("CARGO_PKG_VERSION"))?;
+    module.add_class::<files::Problem>()?;
+    module.add_class::<schedule::Graph>()?;
+    module.add_class::<schedule::Schedule>()?;
+    module.add_function(wrap_pyfunction!(files::show_bytes, module)?)?;
     module.add_function(wrap_pyfunction!(plan, module)?)?;
     module.add_function(wrap_pyfunction!(verify, module)?)
 }

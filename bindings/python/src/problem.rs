@@ -6,12 +6,14 @@ use pyo3::types::PyBytes;
 use tenpool_planners::{Buffer, Gap, Memory, Problem, StepGraph};
 
 /// `Buffer` objects, or columns; each memory's capacity; and the steps, if they are concurrent.
+/// Or else, a problem that is built already.
 #[derive(FromPyObject)]
 pub struct Parts<'py>(
     Vec<Bound<'py, PyAny>>,
     Vec<(String, Bound<'py, PyBytes>)>,
     Vec<Option<u64>>,
     Option<Steps>,
+    Option<Bound<'py, crate::files::Problem>>,
 );
 
 #[derive(FromPyObject)]
@@ -43,8 +45,16 @@ struct GapFields {
 }
 
 impl Parts<'_> {
+    /// The memory that a snapshot needs beside its buffers.
+    pub fn earlier_bytes(&self) -> u64 {
+        let built = self.4.as_ref();
+        built.map_or(0, |built| built.get().0.earlier_bytes())
+    }
     pub fn build(self, py: Python<'_>) -> PyResult<Problem> {
-        let Self(objects, columns, capacities, steps) = self;
+        let Self(objects, columns, capacities, steps, built) = self;
+        if let Some(built) = built {
+            return Ok(built.get().0.problem().clone());
+        }
         let mut buffers = from_columns(&columns).map_err(|fault| invalid_problem(py, fault))?;
         for (index, object) in objects.iter().enumerate() {
             let buffer = (object.extract::<BufferFields>())

@@ -6,12 +6,13 @@
 96
 """
 
-import dataclasses as _dataclasses
 from collections.abc import Iterable
 from typing import Literal
 
 from . import _native
-from ._errors import DoesNotFit, Error, InvalidPlan, InvalidProblem
+from ._errors import DoesNotFit, Error, InvalidFile, InvalidPlan, InvalidProblem
+from ._problem import Problem, Report, read_plan, read_problem
+from ._problem import parts as _parts
 from ._types import Buffer, Columns, Gap, Plan, StepGraph
 
 __all__ = [
@@ -20,18 +21,23 @@ __all__ = [
     "DoesNotFit",
     "Error",
     "Gap",
+    "InvalidFile",
     "InvalidPlan",
     "InvalidProblem",
     "Plan",
+    "Problem",
+    "Report",
     "StepGraph",
     "plan",
+    "read_plan",
+    "read_problem",
     "verify",
 ]
 __version__ = _native.VERSION
 
 
 def plan(
-    buffers: Iterable[Buffer] | Columns,
+    buffers: Iterable[Buffer] | Columns | Problem,
     *,
     memories: Iterable[int | None] = (),
     steps: StepGraph | None = None,
@@ -60,7 +66,7 @@ def plan(
 
 
 def verify(
-    buffers: Iterable[Buffer] | Columns,
+    buffers: Iterable[Buffer] | Columns | Problem,
     offsets: Iterable[int],
     *,
     memory_of: Iterable[int] | None = None,
@@ -79,28 +85,3 @@ def verify(
         invalid = InvalidPlan("an offset or a memory is negative, or does not fit in 64 bits")
         invalid.buffers = []
         raise invalid from error
-
-
-def _parts(
-    buffers: Iterable[Buffer] | Columns, memories: Iterable[int | None], steps: StepGraph | None
-) -> "_native._Parts":
-    if isinstance(buffers, Columns):
-        return [], _packed(buffers), list(memories), steps
-    return list(buffers), [], list(memories), steps
-
-
-def _packed(columns: Columns) -> list[tuple[str, bytes]]:
-    import numpy as np
-
-    packed, count = [], np.size(columns.lower)
-    for field in _dataclasses.fields(columns):
-        values = getattr(columns, field.name)
-        if values is None and field.default is None:
-            continue
-        array = np.asarray(values)
-        if array.shape not in [(), (count,)]:
-            raise InvalidProblem(f"{field.name} has the shape {array.shape}, not ({count},)")
-        if array.size and (array.dtype.kind not in "iu" or int(array.max()) >= 1 << 63):
-            raise InvalidProblem(f"{field.name} holds values that are not 64-bit signed integers")
-        packed.append((field.name, np.broadcast_to(array.astype(np.int64), count).tobytes()))
-    return packed
