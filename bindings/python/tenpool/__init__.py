@@ -13,6 +13,7 @@ from . import _native
 from ._errors import DoesNotFit, Error, InvalidFile, InvalidPlan, InvalidProblem
 from ._problem import Problem, Report, read_plan, read_problem
 from ._problem import parts as _parts
+from ._stacking import Stacking
 from ._types import Buffer, Columns, Gap, Plan, StepGraph
 
 __all__ = [
@@ -27,6 +28,7 @@ __all__ = [
     "Plan",
     "Problem",
     "Report",
+    "Stacking",
     "StepGraph",
     "plan",
     "read_plan",
@@ -62,7 +64,7 @@ def plan(
         InvalidProblem, DoesNotFit, or Error if `planner` cannot honour a constraint.
     """
     parts = _parts(buffers, memories, steps)
-    return Plan(*_native.plan(parts, planner, effort, capacity, time_limit, threads))
+    return Plan(*_native.plan(parts, (planner, effort, capacity, time_limit, threads)))
 
 
 def verify(

@@ -1,15 +1,16 @@
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from os import PathLike
 from typing import Any, Literal, Self, TypeAlias, final
 
 from ._types import Buffer, StepGraph
 
-__all__ = ["VERSION", "Graph", "Problem", "Schedule", "plan", "show_bytes", "verify"]
+__all__ = ["VERSION", "Graph", "Problem", "Schedule", "Stacking", "plan", "show_bytes", "verify"]
 
 _Parts: TypeAlias = tuple[
     list[Buffer], list[tuple[str, bytes]], list[int | None], StepGraph | None, Problem | None
 ]
 _Fields: TypeAlias = tuple[int, int, bool, list[int], list[int], list[int]]
+_Settings: TypeAlias = tuple[str, str, int | None, float | None, int]
 _Path: TypeAlias = str | PathLike[str]
 _Pair: TypeAlias = tuple[int, int]
 _Placement: TypeAlias = tuple[list[int], list[int], bool]
@@ -69,13 +70,15 @@ class Schedule:
     def place_of(self, value: int) -> _Place | None: ...
     def problem(self, names: list[str]) -> tuple[Problem, list[int]]: ...
 
+@final
+class Stacking:
+    def __new__(cls, parts: _Parts, typical: list[Iterable[int]], settings: _Settings) -> Self: ...
+    @staticmethod
+    def from_sequences(parts: _Parts, lists: Sequence[Sequence[int]]) -> Stacking: ...
+    def arena_bytes(self) -> int: ...
+    def sequences(self) -> list[list[int]]: ...
+    def place(self, sizes: Iterable[int]) -> tuple[list[int], int]: ...
+
 def show_bytes(bytes: int) -> str: ...
-def plan(
-    parts: _Parts,
-    planner: str,
-    effort: str,
-    capacity: int | None,
-    time_limit: float | None,
-    threads: int,
-) -> _Fields: ...
+def plan(parts: _Parts, settings: _Settings) -> _Fields: ...
 def verify(parts: _Parts, offsets: Sequence[int], memory_of: Sequence[int] | None) -> _Fields: ...
