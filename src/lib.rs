@@ -27,7 +27,13 @@ pub mod exec;
 #[cfg(feature = "formats")]
 pub mod formats;
 #[cfg(feature = "exec")]
+mod formula;
+#[cfg(feature = "exec")]
 pub mod graph;
+#[cfg(feature = "exec")]
+mod ir;
+#[cfg(feature = "exec")]
+mod kernels;
 #[cfg(feature = "exec")]
 mod ops;
 pub mod pool;
@@ -35,6 +41,8 @@ pub mod pool;
 pub mod report;
 #[cfg(feature = "schedule")]
 pub mod schedule;
+#[cfg(feature = "exec")]
+mod select;
 pub mod tensor;
 
 #[cfg(doctest)]

@@ -4,7 +4,9 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use tenpool::exec::{Binding, CompiledModel, Execution, Loss, Optimizer, Options, Training};
+use tenpool::exec::{
+    Binding, CompiledModel, Decoder, Execution, Loss, Optimizer, Options, Training,
+};
 use tenpool::formats::onnx;
 
 static ALLOCATIONS: AtomicUsize = AtomicUsize::new(0);
@@ -59,14 +61,46 @@ fn allocations_when_warm(mut run: impl FnMut()) -> usize {
     ALLOCATIONS.load(Ordering::Relaxed) - warm
 }
 
+fn on_one_thread() -> Options {
+    let mut options = Options::default();
+    options.threads = Some(1);
+    options
+}
+
+fn new_batch_sizes() -> usize {
+    let (model, mut options) = (
+        onnx::load("tests/models/data/transformer.onnx").unwrap(),
+        on_one_thread(),
+    );
+    options.ranges.insert("batch".into(), 1..=RUNS + 1);
+    let (mut run, mut batch) = (CompiledModel::new(&model, &options).unwrap().execution(), 0);
+    run.bind_input(0, Binding::zeroed(run.input_type(0).unwrap()).unwrap())
+        .unwrap();
+    run.bind_output(0, Binding::zeroed(run.output_type(0).unwrap()).unwrap())
+        .unwrap();
+    allocations_when_warm(|| {
+        batch += 1;
+        run.set_input_shape(0, &[batch, 16]).unwrap();
+        run.run().unwrap();
+    })
+}
+
+fn new_tokens() -> usize {
+    let model = onnx::load("tests/models/data/decoder.onnx").unwrap();
+    let (mut decoder, mut count) = (Decoder::new(&model, &on_one_thread(), 200).unwrap(), 0);
+    allocations_when_warm(|| {
+        count += 1;
+        decoder.read(&[7; RUNS + 1][..count]).unwrap();
+    })
+}
+
 #[test]
 fn warm_runs_and_training_steps_allocate_nothing() {
     let sgd = Training::new(Loss::CrossEntropy, Optimizer::sgd(0.01));
     let mut clipped = Training::new(Loss::CrossEntropy, Optimizer::adam(0.001));
     clipped.clip_norm = Some(1.0);
     let mut finished = Vec::new();
-    // Rayon's queue allocates on every 63rd entry to a pool, which no model here reaches. With two
-    // threads, a worker may also start late.
+    // A second thread may start late, and allocate as it does.
     for (threads, allowed) in [(1, 0), (2, RUNS - 1)] {
         for name in ["lenet", "residual", "branches", "transformer", "statistics"] {
             for training in [None, Some(&sgd), Some(&clipped)] {
@@ -84,4 +118,5 @@ fn warm_runs_and_training_steps_allocate_nothing() {
             }
         }
     }
+    assert_eq!([new_batch_sizes(), new_tokens()], [0; 2]);
 }

@@ -192,6 +192,13 @@ impl Memory<'_> {
         matches!(self.owner, Owner::Borrowed)
     }
 
+    #[cfg(feature = "exec")]
+    pub(crate) fn bytes(&self) -> &[u8] {
+        // SAFETY: the bytes live as long as `self`, and writing them needs `&mut self`. A pool
+        // that writes through spans owns its memory, and does not call this.
+        unsafe { self.span.bytes() }
+    }
+
     /// All the bytes, unless they are read-only.
     pub(crate) fn bytes_mut(&mut self) -> Option<&mut [u8]> {
         // SAFETY: the bytes are writable, and borrowed exclusively through `self`.

@@ -1,9 +1,12 @@
 //! A flow as the scheduler sees it: sizes, costs and what may be overwritten.
 
+use super::error::CompileError;
+use super::extents::Extents;
 use super::passes::Lowered;
-use super::{CompileError, Residency};
-use crate::ops::{Flow, Source, Step, Value};
+use super::residency::Access;
+use crate::ir::{Flow, Op, Source, Step, Value, product};
 use crate::schedule::{self, GraphError, ValueId, ValueKind};
+use crate::select;
 
 /// A small two-core machine. Only the ratios matter: they rank the ways to meet a budget.
 const FLOPS_PER_SECOND: f64 = 1e11;
@@ -11,112 +14,175 @@ const MEMORY_BYTES_PER_SECOND: f64 = 2e10;
 pub(super) const FILE_BYTES_PER_SECOND: f64 = 1e9;
 const SECONDS_PER_STEP: f64 = 2e-6;
 
+#[derive(Default)]
 pub(super) struct Abstraction {
     pub(super) graph: schedule::Graph,
     /// By flow value, for those in use.
     pub(super) ids: Vec<Option<ValueId>>,
     /// The flow value of each scheduler value.
     pub(super) values: Vec<Value>,
-    /// For each scheduler step, its index in the flow, and whether it runs in the last part only.
-    pub(super) steps: Vec<(usize, bool)>,
-    streams: bool,
+    /// For each scheduler step, its index in the flow.
+    pub(super) steps: Vec<usize>,
+}
+
+struct Translation<'a> {
+    flow: &'a Flow,
+    extents: &'a Extents,
+    accesses: &'a [Access],
+    made: Abstraction,
 }
 
 impl Abstraction {
-    pub(super) fn new(lowered: &Lowered, residency: &Residency) -> Result<Self, CompileError> {
-        let mut this = Self {
-            graph: schedule::Graph::new(),
-            ids: vec![None; lowered.draft.flow.value_count()],
-            values: Vec::new(),
-            steps: Vec::new(),
-            streams: matches!(residency, Residency::StreamedWeights),
+    /// `scratch` is by step, and `accesses` by weight.
+    pub(super) fn new(
+        lowered: &Lowered,
+        extents: &Extents,
+        scratch: &[usize],
+        accesses: &[Access],
+    ) -> Result<Self, CompileError> {
+        let flow = &lowered.draft.flow;
+        let mut translation = Translation {
+            flow,
+            extents,
+            accesses,
+            made: Self {
+                ids: vec![None; flow.value_count()],
+                ..Self::default()
+            },
         };
-        match this.add_all(lowered) {
-            Ok(()) => Ok(this),
-            Err(error) => Err(CompileError::Schedule(error.to_string())),
-        }
+        translation
+            .add_all(lowered, scratch)
+            .map_err(|error| CompileError::Schedule(error.to_string()))?;
+        Ok(translation.made)
     }
+}
 
-    fn add_all(&mut self, lowered: &Lowered) -> Result<(), GraphError> {
-        let (flow, deferred) = (&lowered.draft.flow, lowered.deferred_values());
-        for (index, step) in flow.steps.iter().enumerate() {
-            if let Some(offset) = step.op.view_offset() {
-                let (source, view) = (self.id(flow, step.inputs[0])?, step.outputs[0]);
-                let id = self
-                    .graph
-                    .view(source, offset as u64, flow.ty(view).bytes() as u64)?;
-                self.record(view, id);
+impl Translation<'_> {
+    fn add_all(&mut self, lowered: &Lowered, scratch: &[usize]) -> Result<(), GraphError> {
+        for (index, step) in self.flow.steps().iter().enumerate() {
+            if let Op::View(first) = step.op {
+                let (source, offset) = (
+                    self.id(step.inputs[0])?,
+                    first * self.flow.element(step.inputs[0]).bits() as usize / 8,
+                );
+                let id = self.made.graph.view(
+                    source,
+                    offset as u64,
+                    self.extents.bytes(step.outputs[0]) as u64,
+                )?;
+                self.record(step.outputs[0], id);
                 continue;
             }
-            let last_only = step.inputs.iter().any(|input| deferred[input.index()]);
-            let share = if last_only { lowered.parts } else { 1 };
-            self.add_step(flow, step, seconds(flow, step) / share as f64)?;
-            self.steps.push((index, last_only));
+            let share = if lowered.last_only[index] {
+                lowered.parts
+            } else {
+                1
+            };
+            self.add_step(
+                step,
+                schedule::Step::new(self.seconds(step) / share as f64)
+                    .scratch(scratch[index] as u64),
+            )?;
+            self.made.steps.push(index);
         }
-        for &output in &flow.outputs {
-            let id = self.id(flow, output)?;
-            self.graph.mark_output(id)?;
+        for &output in &self.flow.outputs {
+            let id = self.id(output)?;
+            self.made.graph.mark_output(id)?;
         }
         Ok(())
     }
 
-    fn add_step(&mut self, flow: &Flow, step: &Step, seconds: f64) -> Result<(), GraphError> {
+    fn add_step(&mut self, step: &Step, abstracted: schedule::Step) -> Result<(), GraphError> {
         let mut ids = |values: &[Value]| {
-            let ids = values.iter().map(|&value| self.id(flow, value));
-            ids.collect::<Result<Vec<_>, _>>()
+            values
+                .iter()
+                .map(|&value| self.id(value))
+                .collect::<Result<Vec<_>, _>>()
         };
-        let mut abstracted = schedule::Step::new(seconds)
+        let mut abstracted = abstracted
             .reads(ids(&step.inputs)?)
             .reads(ids(step.guard.as_slice())?)
             .writes(ids(&step.outputs)?)
-            .updates(ids(&step.updates)?)
-            .scratch(step.op.scratch_bytes() as u64);
-        if step.op.concatenates() && step.guard.is_none() {
+            .updates(ids(&step.updates)?);
+        if self.lies_end_to_end(step) {
             abstracted = abstracted.concatenation();
         }
+        let size = |value| {
+            (
+                self.flow.ty(value).elements(),
+                self.flow.element(value).bits(),
+            )
+        };
         for &input in step.op.in_place_inputs() {
-            let size = |value| (flow.ty(value).bytes(), flow.element(value).bits());
             if step
                 .inputs
                 .get(input)
-                .is_some_and(|&value| size(value) == size(step.outputs[0]))
+                .zip(step.outputs.first())
+                .is_some_and(|(&value, &output)| size(value) == size(output))
             {
                 abstracted = abstracted.in_place(input, 0);
             }
         }
-        self.graph.step(abstracted).map(drop)
+        self.made.graph.step(abstracted).map(drop)
     }
 
-    fn id(&mut self, flow: &Flow, value: Value) -> Result<ValueId, GraphError> {
-        if let Some(id) = self.ids[value.index()] {
+    /// Whether a step's result is its inputs' bytes, each at the same offset at every size.
+    fn lies_end_to_end(&self, step: &Step) -> bool {
+        let Op::Concat { axis } = step.op else {
+            return false;
+        };
+        step.guard.is_none()
+            && product(&self.flow.ty(step.outputs[0]).dims[..axis]).is(1)
+            && step
+                .inputs
+                .iter()
+                .rev()
+                .skip(1)
+                .all(|&part| self.flow.ty(part).is_fixed())
+            && step
+                .inputs
+                .iter()
+                .map(|&part| self.extents.bytes(part))
+                .sum::<usize>()
+                == self.extents.bytes(step.outputs[0])
+    }
+
+    fn id(&mut self, value: Value) -> Result<ValueId, GraphError> {
+        if let Some(id) = self.made.ids[value.index()] {
             return Ok(id);
         }
-        let bytes = flow.ty(value).bytes();
-        let kind = match flow.source(value) {
+        let bytes = self.extents.bytes(value);
+        let kind = match self.flow.source(value) {
             Source::Computed => ValueKind::Temporary,
             Source::Accumulator => ValueKind::State { swappable: true },
-            Source::Weight(_, weight) if self.streams && weight.file_range().is_some() => {
-                let load_seconds = bytes as f64 / FILE_BYTES_PER_SECOND;
-                ValueKind::Streamed { load_seconds }
+            &Source::Weight(index, _) if self.accesses[index] == Access::Scheduled => {
+                ValueKind::Streamed {
+                    load_seconds: bytes as f64 / FILE_BYTES_PER_SECOND,
+                }
             }
             _ => ValueKind::External,
         };
-        let id = self.graph.value(bytes as u64, kind)?;
+        let id = self.made.graph.value(bytes as u64, kind)?;
         self.record(value, id);
         Ok(id)
     }
 
     fn record(&mut self, value: Value, id: ValueId) {
-        self.ids[value.index()] = Some(id);
-        self.values.push(value);
+        self.made.ids[value.index()] = Some(id);
+        self.made.values.push(value);
     }
-}
 
-fn seconds(flow: &Flow, step: &Step) -> f64 {
-    let operands = step.inputs.iter().chain(&step.outputs).chain(&step.updates);
-    let bytes: f64 = operands.map(|&value| flow.ty(value).bytes() as f64).sum();
-    SECONDS_PER_STEP
-        + step.op.flops() / FLOPS_PER_SECOND
-        + bytes / MEMORY_BYTES_PER_SECOND
-        + step.op.file_bytes() as f64 / FILE_BYTES_PER_SECOND
+    fn seconds(&self, step: &Step) -> f64 {
+        let bytes: f64 = step
+            .inputs
+            .iter()
+            .copied()
+            .chain(step.writes())
+            .map(|value| self.extents.bytes(value) as f64)
+            .sum();
+        SECONDS_PER_STEP
+            + self.extents.ask(step, select::flops) / FLOPS_PER_SECOND
+            + bytes / MEMORY_BYTES_PER_SECOND
+            + self.extents.ask(step, select::file_bytes) as f64 / FILE_BYTES_PER_SECOND
+    }
 }

@@ -1,175 +1,126 @@
 //! Finding the fastest program that fits the budget.
 //!
-//! For each number of parts that the batch may run in, the scheduler chooses what to recompute
-//! and swap. Its peak is only a bound on the arena, so each choice is planned, and tried again
-//! with less room if the plan is too large.
+//! For each way to keep weights and moments, and each number of parts that the batch may run in,
+//! the scheduler chooses what to recompute and swap. Its peak is only a bound on the arena, so each
+//! choice is planned, and tried again with less room if the plan is too large.
 
-use std::sync::Arc;
+use std::cell::OnceCell;
 
-use super::abstraction::{Abstraction, FILE_BYTES_PER_SECOND};
+use super::candidate::{Candidate, Keeping};
+use super::error::CompileError;
+use super::extents::Extents;
+use super::job::Job;
 use super::passes::Lowered;
 use super::program::Program;
-use super::{ALIGNMENT, CompileError, Job, MemoryReport, Residency};
-use crate::ops::spill::MomentFile;
-use crate::schedule::{self, Schedule, ScheduleError};
+use super::residency::Access;
+use super::samples::check_independent;
+use super::signature::Mode;
+use crate::ir::Condition;
 
 /// Steps by which a transfer precedes its use. Zero saves room when nothing else fits.
 const LOOK_AHEADS: [usize; 2] = [2, 0];
 /// How often a schedule is made again with less room.
 const RETRIES: usize = 6;
+/// How many sizes that break a condition are tried, to see whether the model takes them.
+const OUTLIERS: usize = 4;
+
+type Result<T> = std::result::Result<T, CompileError>;
 
 impl Job<'_> {
-    /// Compiles a model's first program, and decides where its weights and moments will be kept.
-    pub(crate) fn compile_first(&self) -> Result<(Program, Residency), CompileError> {
-        let shared = self.compile();
-        let other = match &self.options.training {
-            _ if !self.options.allow.swap || !self.options.reuse => None,
-            None => Some(Residency::StreamedWeights),
-            Some(training) if training.optimizer.moments() == 0 => None,
-            Some(_) => Some(Residency::SpilledMoments(Arc::new(MomentFile::new(
-                self.model,
-            )))),
-        };
-        let strained = match &shared {
-            Ok(Program { report, .. }) => {
-                self.options.budget.is_some()
-                    && (report.batch_parts > 1
-                        || !report.recomputed.is_empty()
-                        || !report.swapped.is_empty())
-            }
-            Err(error) => matches!(error, CompileError::DoesNotFit { .. }),
-        };
-        let Some(residency) = other.filter(|_| strained) else {
-            return Ok((shared?, Residency::Shared));
-        };
-        match (
-            shared,
+    /// If an input that is not yet bound will choose a branch, this is the larger of the two.
+    pub(crate) fn compile(&self) -> Result<Program> {
+        let is_guess = |program: &Program| program.given.iter().any(|(_, bytes)| bytes.is_none());
+        let other = || {
             Job {
-                residency: &residency,
+                guess: !self.guess,
                 ..*self
             }
-            .compile(),
-        ) {
-            (Ok(shared), Ok(other)) if shared.seconds <= other.seconds => {
-                Ok((shared, Residency::Shared))
+            .compile_as_guessed()
+        };
+        match self.compile_as_guessed() {
+            Ok(first) if is_guess(&first) => match other() {
+                Ok(second) if second.report.arena_bytes > first.report.arena_bytes => Ok(second),
+                Err(refusal @ CompileError::DoesNotFit { .. }) => Err(refusal),
+                _ => Ok(first),
+            },
+            Err(error @ CompileError::Invalid(_)) if self.given.contains(&None) => {
+                other().map_err(|_| error)
             }
-            (_, Ok(other)) => Ok((other, residency)),
-            (Ok(shared), Err(_)) => Ok((shared, Residency::Shared)),
-            (Err(first), Err(second)) => Err(milder(first, second)),
+            outcome => outcome,
         }
     }
 
-    /// Scratch grows with the threads, so fewer are tried before a budget is given up.
-    pub(crate) fn compile(&self) -> Result<Program, CompileError> {
-        let (weights, moments) = MemoryReport::resident_state(self);
-        if let Some(budget) = self
-            .options
-            .budget
-            .filter(|&budget| budget < weights + moments)
-        {
-            return Err(Job {
-                threads: 1,
-                ..*self
-            }
-            .refuse(budget)?);
-        }
-        let refusal = match self.compile_on_all_threads() {
-            Err(refusal @ CompileError::DoesNotFit { .. }) if self.threads > 1 => refusal,
-            outcome => return outcome,
-        };
-        let fewer = Job {
-            threads: self.threads / 2,
+    fn compile_as_guessed(&self) -> Result<Program> {
+        let job = &Job {
+            domain: &self.settled_domain()?,
             ..*self
         };
-        let mut program = fewer.compile().map_err(|other| milder(refusal, other))?;
-        program.seconds *= 2.0;
+        let lowered = job.measured(1, self.limits.spills)?;
+        let takes = |point: &&Vec<i64>| {
+            Job {
+                domain: &self.domain.at(point, false),
+                ..*self
+            }
+            .forward(None)
+            .1
+            .is_ok()
+        };
+        let outlier = lowered
+            .1
+            .outliers
+            .iter()
+            .take(OUTLIERS)
+            .find(takes)
+            .map(|point| self.domain.describe(point));
+        let whole = Stage::new(1);
+        whole.lowered[usize::from(self.limits.spills && self.signature.mode == Mode::Train)]
+            .get_or_init(|| Some(lowered));
+        let mut program = Search {
+            job,
+            whole,
+            splits: OnceCell::new(),
+        }
+        .run()?;
+        program.asked = self.domain.clone();
+        program.notes.extend(outlier.map(|sizes| {
+            format!("the model computes some sizes in the range, such as {sizes}, in another way; they are compiled when they come, and these figures do not cover them")
+        }));
         Ok(program)
     }
 
-    /// Finds a budget that works, from the two ends of the ways to split the batch.
-    fn refuse(&self, budget: u64) -> Result<CompileError, CompileError> {
-        let mut smallest = Candidate::new(self, 1)?.tightest()?.report.arena_bytes;
-        let (counts, unsplit) = self.ways_to_split();
-        let mut finest = counts[1..].iter().rev();
-        if let Some(split) = finest.find_map(|&parts| Candidate::new(self, parts).ok()) {
-            smallest = smallest.min(split.tightest()?.report.arena_bytes);
-        }
-        Ok(CompileError::DoesNotFit {
-            budget,
-            smallest,
-            unsplit,
-        })
+    fn measured(&self, parts: usize, spills: bool) -> Result<(Lowered, Extents)> {
+        let lowered = self.lower(parts, spills)?;
+        let extents = Extents::new(&lowered, self.domain)?;
+        Ok((lowered, extents))
     }
 
-    /// The numbers of parts to try, from 1 up, and why there are no more if there could have been.
-    fn ways_to_split(&self) -> (Vec<usize>, Option<String>) {
-        let wanted = self.options.allow.microbatch && self.batch() > 1;
-        match wanted.then(|| self.check_splittable()) {
-            Some(Ok(())) => (part_counts(self.batch()), None),
-            refused => (vec![1], refused.and_then(Result::err)),
+    /// The ways to split the batch, and what their proof assumes. The error says why there are none.
+    fn splits(&self) -> std::result::Result<(Vec<Stage>, Vec<Condition>), String> {
+        let [least, batch] = self.batch_range();
+        if !self.options.allow.microbatch || batch < 2 {
+            return Ok(Default::default());
         }
-    }
-
-    fn compile_on_all_threads(&self) -> Result<Program, CompileError> {
-        let whole = Candidate::new(self, 1)?;
-        let plain = whole.program(&whole.schedule(None, 0)?, 0)?;
-        let Some(budget) = self
-            .options
-            .budget
-            .filter(|&budget| plain.report.arena_bytes > budget)
-        else {
-            return Ok(plain);
+        let (mut draft, outcome) = self.forward(Some([least.min(1), batch]));
+        draft.flow.prune();
+        let (proof, mut point) = (
+            draft.flow.symbols.conditions(),
+            draft.flow.symbols.largest().to_vec(),
+        );
+        let holds = |&parts: &usize| {
+            point[self.samples_symbol().0] = batch / parts as i64;
+            outcome.is_ok() && proof.iter().all(|condition| condition.holds(&point))
         };
-        let mut smallest = plain.report.arena_bytes;
-        drop((plain, whole));
-        let (counts, unsplit) = self.ways_to_split();
-        // A model may refuse a particular number of samples, which rules out only that split.
-        let candidates = || {
-            counts
-                .iter()
-                .filter_map(|&parts| Candidate::new(self, parts).ok())
-        };
-
-        let mut best: Option<Program> = None;
-        for candidate in candidates() {
-            let to_beat = best.as_ref().map_or(f64::INFINITY, |best| best.seconds);
-            // More parts only cost more from here on.
-            if best.is_some() && candidate.seconds(&candidate.schedule(None, 0)?) >= to_beat {
-                break;
-            }
-            best = candidate.fit(budget, to_beat)?.or(best);
+        let stages = Vec::from_iter(
+            part_counts(batch as usize)
+                .into_iter()
+                .skip(1)
+                .filter(holds)
+                .map(Stage::new),
+        );
+        if stages.is_empty() {
+            return Err("the model fixes the batch size, or depends on the batch size".into());
         }
-        if let Some(best) = best {
-            return Ok(best);
-        }
-        // These do not depend on the budget, so the smallest of them is sure to work as one.
-        for candidate in candidates() {
-            let tightest = candidate.tightest()?;
-            if tightest.report.arena_bytes <= budget {
-                return Ok(tightest);
-            }
-            smallest = smallest.min(tightest.report.arena_bytes);
-        }
-
-        Err(CompileError::DoesNotFit {
-            budget,
-            smallest,
-            unsplit,
-        })
-    }
-}
-
-/// Of two refusals, the one that names the smaller budget.
-fn milder(first: CompileError, second: CompileError) -> CompileError {
-    use CompileError::DoesNotFit;
-    match (&first, &second) {
-        (
-            DoesNotFit { smallest, .. },
-            DoesNotFit {
-                smallest: other, ..
-            },
-        ) if smallest <= other => first,
-        _ => second,
+        check_independent(&draft, self.samples_symbol()).map(|()| (stages, proof))
     }
 }
 
@@ -182,68 +133,229 @@ fn part_counts(batch: usize) -> Vec<usize> {
     counts
 }
 
-/// The steps for one number of parts.
-struct Candidate<'a> {
-    job: &'a Job<'a>,
-    lowered: Lowered,
-    abstraction: Abstraction,
+/// The steps for one number of parts, with the optimiser's state in memory and in a file.
+struct Stage {
+    parts: usize,
+    lowered: [OnceCell<Option<(Lowered, Extents)>>; 2],
 }
 
-impl<'a> Candidate<'a> {
-    fn new(job: &'a Job<'a>, parts: usize) -> Result<Self, CompileError> {
-        let lowered = job.lower(parts)?;
-        let abstraction = Abstraction::new(&lowered, job.residency)?;
-        Ok(Self {
-            job,
-            lowered,
-            abstraction,
+impl Stage {
+    fn new(parts: usize) -> Self {
+        Self {
+            parts,
+            lowered: Default::default(),
+        }
+    }
+
+    /// A model may refuse a particular number of samples, which rules out only that split.
+    fn get(&self, job: &Job<'_>, spills: bool) -> Option<&(Lowered, Extents)> {
+        self.lowered[usize::from(spills && job.signature.mode == Mode::Train)]
+            .get_or_init(|| job.measured(self.parts, spills).ok())
+            .as_ref()
+    }
+}
+
+/// The ways to split the batch, and what must hold for them.
+type Splits = (Vec<Stage>, Vec<Condition>);
+
+struct Search<'a> {
+    job: &'a Job<'a>,
+    whole: Stage,
+    splits: OnceCell<std::result::Result<Splits, String>>,
+}
+
+impl Search<'_> {
+    fn splits(&self) -> (&[Stage], &[Condition]) {
+        self.splits
+            .get_or_init(|| self.job.splits())
+            .as_ref()
+            .map_or((&[], &[]), |(stages, proof)| (stages, proof))
+    }
+
+    /// From the whole batch to the finest split, which is only looked for if it is reached.
+    fn stages(&self) -> impl Iterator<Item = &Stage> {
+        [&self.whole]
+            .into_iter()
+            .chain(std::iter::once_with(|| self.splits().0).flatten())
+    }
+
+    fn candidate<'s>(
+        &'s self,
+        stage: &'s Stage,
+        keeping: Keeping,
+        threads: usize,
+    ) -> Option<Result<Candidate<'s>>> {
+        let proof = if stage.parts > 1 {
+            self.splits().1
+        } else {
+            &[]
+        };
+        Some(Candidate::new(
+            self.job,
+            stage.get(self.job, keeping.spills)?,
+            proof,
+            keeping,
+            threads,
+        ))
+    }
+
+    /// The ways worth trying, fastest first, each with the bytes that it needs besides an arena.
+    fn keepings(&self) -> Vec<(Keeping, u64)> {
+        let (job, mut keepings) = (self.job, Vec::new());
+        let may_swap = job.limits.budget.is_some() && job.options.allow.swap && job.options.reuse;
+        let has_moments = job
+            .options
+            .training
+            .as_ref()
+            .is_some_and(|training| training.optimizer.moments() > 0);
+        let Some((lowered, extents)) = self.whole.get(job, job.limits.spills) else {
+            return keepings;
+        };
+        for streams in [false, true].into_iter().take(1 + usize::from(may_swap)) {
+            let accesses = job.accesses(&lowered.draft.flow, extents, streams);
+            let is_worthwhile = !streams
+                || accesses
+                    .iter()
+                    .any(|access| matches!(access, Access::Scheduled | Access::Fetched(_)));
+            for spills in [false, true].into_iter().filter(|&spills| {
+                is_worthwhile
+                    && if spills {
+                        may_swap && has_moments
+                    } else {
+                        !job.limits.spills
+                    }
+            }) {
+                let outside = job.outside_arena(lowered, extents, &accesses, spills);
+                keepings.push((
+                    Keeping { streams, spills },
+                    outside.outside_bytes() - outside.constant_bytes,
+                ));
+            }
+        }
+        keepings
+    }
+
+    fn run(&self) -> Result<Program> {
+        let (keepings, budget) = (self.keepings(), self.job.limits.budget.unwrap_or(u64::MAX));
+        let (hopeful, hopeless): (Vec<_>, Vec<_>) = keepings
+            .into_iter()
+            .partition(|&(_, floor)| floor <= budget);
+        let tightest = |candidate: Result<Candidate<'_>>| {
+            candidate.and_then(|candidate| candidate.program(&candidate.schedule(Some(0), 0)?, 0))
+        };
+        let mut smallest = u64::MAX;
+        // Scratch grows with the threads, so fewer are tried before a budget is given up.
+        for threads in std::iter::successors(Some(self.job.limits.threads), |&threads| {
+            (threads > 1).then_some(threads / 2)
+        }) {
+            let mut best: Option<Program> = None;
+            for &(keeping, _) in &hopeful {
+                best = self.fastest(keeping, threads, budget, best)?;
+                if best.as_ref().is_some_and(|Program { report, .. }| {
+                    report.batch_parts == 1
+                        && report.recomputed.is_empty()
+                        && report.swapped.is_empty()
+                }) {
+                    break;
+                }
+            }
+            if let Some(best) = best {
+                return Ok(best);
+            }
+            // These do not depend on the budget, so the smallest of them is sure to work as one.
+            for candidate in hopeful.iter().flat_map(|&(keeping, _)| {
+                self.stages()
+                    .filter_map(move |stage| self.candidate(stage, keeping, threads))
+            }) {
+                match tightest(candidate)? {
+                    program if self.job.charge(&program.report) <= budget => return Ok(program),
+                    program => smallest = smallest.min(self.job.charge(&program.report)),
+                }
+            }
+        }
+        // Where a budget never had a chance, the two ends of the ways to split find one that works.
+        for &(keeping, floor) in hopeless.iter().rev() {
+            if floor < smallest {
+                let finest = self
+                    .splits()
+                    .0
+                    .iter()
+                    .rev()
+                    .find_map(|stage| self.candidate(stage, keeping, 1));
+                for candidate in self
+                    .candidate(&self.whole, keeping, 1)
+                    .into_iter()
+                    .chain(finest)
+                {
+                    smallest = smallest.min(self.job.charge(&tightest(candidate)?.report));
+                }
+            }
+        }
+        Err(CompileError::DoesNotFit {
+            budget,
+            smallest,
+            unsplit: self
+                .splits
+                .get()
+                .and_then(|splits| splits.as_ref().err().cloned()),
         })
     }
 
-    /// The fastest schedule whose peak is within `room`, or else the one with the lowest peak.
-    fn schedule(&self, room: Option<u64>, look_ahead: usize) -> Result<Schedule, CompileError> {
-        let wishes = self.job.options;
-        let mut options = schedule::Options::plain();
-        if wishes.reuse {
-            options = schedule::Options::default();
-            (options.budget, options.look_ahead) = (room, look_ahead);
-            (options.recompute, options.swap) = (wishes.allow.recompute, wishes.allow.swap);
+    /// `best`, or a faster program within the budget.
+    fn fastest(
+        &self,
+        keeping: Keeping,
+        threads: usize,
+        budget: u64,
+        mut best: Option<Program>,
+    ) -> Result<Option<Program>> {
+        for candidate in self
+            .stages()
+            .filter_map(|stage| self.candidate(stage, keeping, threads))
+        {
+            let (candidate, to_beat) = (
+                candidate?,
+                best.as_ref().map_or(f64::INFINITY, |best| best.seconds),
+            );
+            let (plain, room) = (
+                candidate.schedule(None, 0)?,
+                budget.saturating_sub(candidate.outside_arena().outside_bytes()),
+            );
+            // More parts only cost more from here on.
+            if candidate.seconds(&plain) >= to_beat {
+                break;
+            }
+            let program = (plain.peak_bytes <= room)
+                .then(|| candidate.program(&plain, 0))
+                .transpose()?;
+            if let Some(program) =
+                program.filter(|program| self.job.charge(&program.report) <= budget)
+            {
+                let is_final =
+                    program.report.streamed.is_empty() || self.job.limits.budget.is_none();
+                best = if program.seconds < to_beat {
+                    Some(program)
+                } else {
+                    best
+                };
+                if is_final {
+                    break;
+                }
+            } else {
+                best = self.squeezed(&candidate, room, budget, to_beat)?.or(best);
+            }
         }
-        (options.alignment, options.swap_bytes_per_second) = (ALIGNMENT, FILE_BYTES_PER_SECOND);
-        match self.abstraction.graph.schedule(&options) {
-            Ok(schedule) => Ok(schedule),
-            Err(ScheduleError::OverBudget { smallest, .. }) => Ok(*smallest),
-            Err(error) => Err(CompileError::Schedule(error.to_string())),
-        }
+        Ok(best)
     }
 
-    fn seconds(&self, schedule: &Schedule) -> f64 {
-        schedule.seconds * self.lowered.parts as f64
-    }
-
-    fn program(&self, schedule: &Schedule, look_ahead: usize) -> Result<Program, CompileError> {
-        if self.job.options.poison {
-            let replayed = self.abstraction.graph.replay(schedule);
-            replayed.map_err(|error| CompileError::Schedule(error.to_string()))?;
-        }
-        Program::new(
-            self.job,
-            (&self.lowered, &self.abstraction),
-            schedule,
-            look_ahead,
-        )
-    }
-
-    fn tightest(&self) -> Result<Program, CompileError> {
-        self.program(&self.schedule(Some(0), 0)?, 0)
-    }
-
-    /// A program within `budget` that is faster than `to_beat`, if one is found.
-    fn fit(&self, budget: u64, to_beat: f64) -> Result<Option<Program>, CompileError> {
-        let outside = MemoryReport::outside_arena(self.job, &self.lowered, &self.abstraction);
-        let Some(available) = budget.checked_sub(outside.arena_bytes) else {
-            return Ok(None);
-        };
+    /// A program within `budget` that is faster than `to_beat`, if recomputing and swapping give one.
+    fn squeezed(
+        &self,
+        candidate: &Candidate<'_>,
+        available: u64,
+        budget: u64,
+        to_beat: f64,
+    ) -> Result<Option<Program>> {
         let tried = if self.job.options.allow.swap {
             LOOK_AHEADS.len()
         } else {
@@ -252,16 +364,16 @@ impl<'a> Candidate<'a> {
         for look_ahead in LOOK_AHEADS.into_iter().take(tried) {
             let mut room = available;
             for _ in 0..RETRIES {
-                let schedule = self.schedule(Some(room), look_ahead)?;
+                let schedule = candidate.schedule(Some(room), look_ahead)?;
                 if schedule.peak_bytes > room {
                     break;
                 }
-                if self.seconds(&schedule) >= to_beat {
+                if candidate.seconds(&schedule) >= to_beat {
                     return Ok(None);
                 }
-                let program = self.program(&schedule, look_ahead)?;
-                match program.report.planned_bytes.saturating_sub(available) {
-                    0 => return Ok(Some(program)),
+                let program = candidate.program(&schedule, look_ahead)?;
+                match self.job.charge(&program.report).saturating_sub(budget) {
+                    0 => return Ok(Some(program).filter(|program| program.seconds < to_beat)),
                     excess => room = schedule.peak_bytes.saturating_sub(excess),
                 }
             }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::fmt;
 
-use crate::ops::Fault;
+use crate::ir::Fault;
 
 /// Why a model cannot be compiled for the given shapes and options.
 #[derive(Debug, thiserror::Error)]

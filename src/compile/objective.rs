@@ -1,159 +1,203 @@
 //! Joining losses to a model's outputs: what each is taken from, and where its classes are.
 
-use super::passes::Lowered;
+use super::draft::Draft;
+use super::error::CompileError;
+use super::gradient::Ledger;
+use super::job::Job;
+use super::labels::{Reading, Scoring};
+use super::options::Training;
 use super::signature::add_input;
-use super::train::Objective;
-use super::{CompileError, Job, Training};
-use crate::graph::TensorType;
-use crate::ops::loss::{self, Loss, Terms, add_loss, label_dims};
-use crate::ops::{Flow, Result, Source, Value, invalid};
-use crate::tensor::ElementType::{F32, I64};
+use crate::formula::{Function, Loss};
+use crate::ir::{
+    Builder, Labels, Op, Result, Size, Source, Type, Value, invalid, product, without,
+};
+use crate::tensor::ElementType::F32;
+
+/// What the backward pass starts from.
+#[derive(Default)]
+pub(super) struct Objective {
+    /// How many of the flow's steps come before the losses.
+    pub(super) forward_steps: usize,
+    /// Each output that has a loss, with the loss's gradient by it.
+    pub(super) seeds: Vec<(Value, Value)>,
+    pub(super) losses: Vec<Value>,
+    /// The type of each loss's labels for the whole batch, and how they are read.
+    pub(super) labels: Vec<(Type, Scoring, Reading)>,
+}
 
 impl Job<'_> {
+    /// `results` has each output's value, and its type for the whole batch.
     pub(super) fn add_losses(
         &self,
-        lowered: &mut Lowered,
+        draft: &mut Draft,
+        ledger: &mut Ledger,
         training: &Training,
-        results: &[Value],
+        results: &[(Value, Type)],
     ) -> std::result::Result<Objective, CompileError> {
         let mut scored = Vec::new();
         for &(output, loss) in &training.losses {
             let name = &self.model.outputs()[output];
-            lowered.draft.enter(name, "Loss", 0, false);
-            let notes = &mut lowered.notes;
-            scored.push(lowered.draft.build(|flow| {
-                scores(flow, loss, results[output], &mut |note| {
-                    notes.push(format!("output {name:?} {note}"))
-                })
-            })?);
+            draft.enter(name, "Loss", 0, false);
+            let (scores, axis, note) = draft.build(|b| scores(b, loss, results[output].0))?;
+            draft
+                .notes
+                .extend(note.map(|note| format!("output {name:?} {note}")));
+            scored.push((
+                scores,
+                Scoring {
+                    output,
+                    loss,
+                    stated: [training.class_axis, axis.map(|axis| axis as isize)],
+                },
+            ));
         }
         let mut objective = Objective {
-            forward_steps: lowered.draft.flow.steps.len(),
-            seeds: Vec::new(),
-            losses: Vec::new(),
+            forward_steps: draft.flow.steps().len(),
+            ..Objective::default()
         };
-        let losses = training.losses.iter().zip(&self.signature.labels);
-        for ((&(output, loss), (form, shape)), (scores, stated)) in losses.zip(scored) {
-            let (index, parts) = (lowered.inputs.len(), lowered.parts);
-            let (name, dims) = (
-                &self.model.outputs()[output],
-                lowered.outputs[output].0.dims(),
+        for ((index, (form, shape)), (scores, scoring)) in (self.model.inputs().len()..)
+            .zip(&self.signature.labels)
+            .zip(scored)
+        {
+            let (name, whole) = (
+                &self.model.outputs()[scoring.output],
+                &results[scoring.output].1,
             );
-            lowered.draft.enter(name, "Loss", 0, false);
-            lowered.draft.build(|flow| {
-                let usual = if loss == Loss::CrossEntropy { I64 } else { F32 };
-                let held = form.element.unwrap_or(usual);
-                let indices = shape.as_deref().filter(|_| !held.is_float());
-                let mut note = |note: &str| lowered.notes.push(format!("output {name:?} {note}"));
-                let class_axis = (loss == Loss::CrossEntropy)
-                    .then(|| class_axis(dims, [training.class_axis, stated], indices, &mut note))
-                    .transpose()?;
-                let usual_dims = label_dims(class_axis, held, dims);
-                let ty = TensorType::new(held, shape.as_deref().unwrap_or(&usual_dims))?;
-                let part = (self.resized(&ty, self.batch() / parts)?, form.layout);
-                let element = if held.is_float() { F32 } else { usual };
-                let terms = Terms {
+            let held = form.element.unwrap_or(scoring.usual_element());
+            draft.enter(name, "Loss", 0, false);
+            let reading = draft.build(|b| match b.element(scores) {
+                F32 => scoring.read(whole.at(self.lengths)?.dims(), held, shape.as_deref()),
+                _ => Err(invalid!("a loss needs f32 values, not {}", b.show(scores))),
+            })?;
+            if reading.is_guess {
+                draft.notes.push(format!("output {name:?} is taken to have its classes on the last axis, though the labels also fit axis 1; --class-axis chooses"));
+            }
+            let (ty, element) = match reading.labels {
+                Labels::Classes { axis } => (
+                    Type::new(held, &without(&whole.dims, &[axis])),
+                    scoring.usual_element(),
+                ),
+                _ => (Type::new(held, &whole.dims), F32),
+            };
+            let part = draft.part_of(&ty.dims);
+            draft.build(|b| {
+                let inputs = [
                     scores,
-                    labels: add_input(flow, index, &part, element)?,
-                    all_labels: flow.new_value(ty.clone(), Source::WholeInput(index)),
-                    class_axis,
-                    parts,
-                };
-                let (value, seed) = add_loss(flow, loss, training.reduction, terms)?;
-                lowered.inputs.push((ty, parts > 1));
-                lowered.class_axes.push(class_axis);
-                lowered.guesses_classes |= dims.len() > 2 && dims.last() == dims.get(1);
-                objective.losses.push(value);
-                objective.seeds.extend(seed.map(|seed| (scores, seed)));
+                    add_input(b, index, (*form, &part), element)?,
+                    b.new_value(&ty, Source::WholeInput(index))?,
+                ];
+                let types = [Type::new(F32, &[]), b.ty(scores).clone()];
+                let outputs = 1 + usize::from(b.learning.has_backward);
+                let results = b.add_many(
+                    Op::Loss(reading.labels, training.reduction),
+                    &inputs,
+                    &types[..outputs],
+                )?;
+                objective.losses.push(ledger.total(b, results[0])?);
+                objective
+                    .seeds
+                    .extend(results.get(1).map(|&seed| (scores, seed)));
                 Ok(())
             })?;
+            objective.labels.push((ty, scoring, reading));
         }
         Ok(objective)
     }
 }
 
-/// What the loss is taken from, and the class axis if the model states one.
+/// What the loss is taken from, the class axis if the model states one, and what to tell the user.
 fn scores(
-    flow: &mut Flow,
+    b: &mut Builder,
     loss: Loss,
     output: Value,
-    note: &mut dyn FnMut(&str),
-) -> Result<(Value, Option<isize>)> {
-    if loss == Loss::SquaredError {
-        return Ok((output, None));
-    }
-    let Some(end) = loss::final_activation(flow, output)? else {
-        return Ok((output, None));
+) -> Result<(Value, Option<usize>, Option<String>)> {
+    let end = if loss == Loss::SquaredError {
+        None
+    } else {
+        final_activation(b, output)?
     };
-    let name = end.name;
-    match (loss, end.axis) {
+    let Some(Activation { name, logits, axis }) = end else {
+        return Ok((output, None, None));
+    };
+    match (loss, axis) {
         (Loss::CrossEntropy, None) => {
-            note(
-                "ends in Sigmoid, and cross-entropy takes its values as logits; binary cross-entropy may be meant",
-            );
-            return Ok((output, None));
+            let note = "ends in Sigmoid, and cross-entropy takes its values as logits; binary cross-entropy may be meant";
+            Ok((output, None, Some(note.into())))
         }
-        (Loss::BinaryCrossEntropy, Some(_)) => {
-            return Err(invalid!(
-                "it ends in {name}, so its loss is cross-entropy, not the binary one"
-            ));
-        }
-        _ => note(&format!(
-            "ends in {name}, so the loss is taken from the logits before it"
+        (Loss::BinaryCrossEntropy, Some(_)) => Err(invalid!(
+            "it ends in {name}, so its loss is cross-entropy, not the binary one"
+        )),
+        _ => Ok((
+            logits,
+            axis,
+            Some(format!(
+                "ends in {name}, so the loss is taken from the logits before it"
+            )),
         )),
     }
-    Ok((end.logits, end.axis.map(|axis| axis as isize)))
 }
 
-/// `stated` are the user's axis and the model's; `indices` is the shape of class indices, if bound.
-fn class_axis(
-    dims: &[usize],
-    stated: [Option<isize>; 2],
-    indices: Option<&[usize]>,
-    note: &mut dyn FnMut(&str),
-) -> Result<usize> {
-    let rank = dims.len();
-    if rank == 0 {
-        return Err(invalid!("{}", loss::ONE_CLASS));
-    }
-    let position = |axis: isize| {
-        let position = axis + if axis < 0 { rank as isize } else { 0 };
-        let position = usize::try_from(position).ok().filter(|&axis| axis < rank);
-        position.ok_or_else(|| invalid!("class axis {axis} is outside its shape {dims:?}"))
+/// The step that turns a model's logits into probabilities.
+struct Activation {
+    name: &'static str,
+    /// Its input, in the shape of the model's output.
+    logits: Value,
+    /// The output's axis that a softmax runs over.
+    axis: Option<usize>,
+}
+
+/// The softmax or sigmoid that `output` comes from, with nothing but changes of shape after it.
+fn final_activation(b: &mut Builder, output: Value) -> Result<Option<Activation>> {
+    let (mut after, mut value, mut is_logarithm) = (Vec::new(), output, false);
+    let (name, mut rows, mut logits) = loop {
+        let Some((op, &input)) = b
+            .producer(value)
+            .and_then(|step| Some((&step.op, step.inputs.first()?)))
+        else {
+            return Ok(None);
+        };
+        match op {
+            Op::Softmax(softmax) => {
+                let length = product(&b.ty(input).dims[softmax.first_axis..]);
+                break (
+                    if softmax.logarithm {
+                        "LogSoftmax"
+                    } else {
+                        "Softmax"
+                    },
+                    Some([length, Size::ONE]),
+                    input,
+                );
+            }
+            Op::Unary(Function::Sigmoid) if !is_logarithm => break ("Sigmoid", None, input),
+            Op::Unary(Function::Log) if !is_logarithm => is_logarithm = true,
+            Op::Transpose(order) => after.push((Some(order.clone()), b.dims(value))),
+            Op::View(_) if b.symbols.equal(&b.ty(input).bytes(), b.ty(value).bytes()) => {
+                after.push((None, b.dims(value)))
+            }
+            _ => return Ok(None),
+        }
+        value = input;
     };
-    let [given, own] = stated.map(|axis| axis.map(position).transpose());
-    match (given?, own?) {
-        (Some(given), Some(own)) if given != own => {
-            return Err(invalid!(
-                "its Softmax runs over axis {own}, not class axis {given}"
-            ));
-        }
-        (Some(0), _) | (_, Some(0)) if rank > 1 => {
-            return Err(invalid!(
-                "axis 0 holds the samples, and cannot hold the classes"
-            ));
-        }
-        (Some(axis), _) | (_, Some(axis)) => return Ok(axis),
-        _ => {}
-    }
-    let fits = |axis: usize| {
-        let rows = label_dims(Some(axis), I64, dims);
-        dims[axis] > 1 && indices.is_none_or(|indices| loss::same_but_for_ones(indices, &rows))
+    // A softmax's rows keep their length and stride through a reshape.
+    let axis_of = |b: &Builder, value: Value, [length, stride]: &[Size; 2]| {
+        let dims = b.dims(value);
+        let axis = (0..dims.len())
+            .rfind(|&axis| dims[axis] == *length && product(&dims[axis + 1..]) == *stride);
+        axis.ok_or_else(|| invalid!("its {name} does not run over one axis of {}", b.list(&dims)))
     };
-    let last = rank - 1;
-    if last <= 1 || !fits(1) {
-        return Ok(last);
-    }
-    if fits(last) && indices.is_some() {
-        // Three axes are most often tokens and a vocabulary, and more of them an image.
-        if rank > 3 {
-            return Err(invalid!(
-                "its labels fit classes on axis 1 and on axis {last} of {dims:?}; state the class axis (--class-axis)"
-            ));
+    for (order, dims) in after.into_iter().rev() {
+        let Some(order) = order else {
+            logits = b.reshape(logits, &dims)?;
+            continue;
+        };
+        if let Some(rows) = &mut rows {
+            let from = axis_of(b, logits, rows)?;
+            rows[1] =
+                product(&dims[order.iter().position(|&axis| axis == from).unwrap_or(from) + 1..]);
         }
-        note(
-            "is taken to have its classes on the last axis, though the labels also fit axis 1; --class-axis chooses",
-        );
+        logits = b.transpose(logits, &order)?;
     }
-    Ok(if fits(last) { last } else { 1 })
+    let axis = rows.map(|rows| axis_of(b, logits, &rows)).transpose()?;
+    Ok(Some(Activation { name, logits, axis }))
 }

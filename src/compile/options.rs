@@ -1,11 +1,11 @@
 //! How a model is to be compiled.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use super::CompileError;
-use crate::ops::loss::{Loss, Reduction};
-use crate::ops::optimizer::Optimizer;
+use super::error::CompileError;
+use crate::formula::{Loss, Optimizer, Reduction};
 use crate::planners::{self, Auto, Effort, Planner};
 
 /// The most threads that a model runs on.
@@ -33,10 +33,17 @@ pub struct Options {
     pub poison: bool,
     /// Lengths of the inputs' symbolic dimensions. One that is not given starts at 1.
     pub dims: BTreeMap<String, usize>,
+    /// The lengths that symbolic dimensions may take. The model is compiled and planned once for
+    /// all of them, its memory is a ceiling for each, and any other length is refused. A dimension
+    /// starts at the end of its range, unless `dims` or `input_shapes` give its length.
+    pub ranges: BTreeMap<String, RangeInclusive<usize>>,
     /// Whole shapes by input name, which take precedence over `dims`.
     pub input_shapes: BTreeMap<String, Vec<usize>>,
     /// Makes the model trainable. Default: inference only.
     pub training: Option<Training>,
+    /// Sizes a node that cannot be run by the shapes that the model's file states for its outputs.
+    /// Such a model has a plan, and refuses to run. Default: off.
+    pub plan_only: bool,
 }
 
 impl Default for Options {
@@ -51,7 +58,9 @@ impl Default for Options {
             poison: false,
             dims: BTreeMap::new(),
             input_shapes: BTreeMap::new(),
+            ranges: BTreeMap::new(),
             training: None,
+            plan_only: false,
         }
     }
 }
@@ -62,7 +71,8 @@ impl Default for Options {
 pub struct Allow {
     /// Drop activations and compute them again.
     pub recompute: bool,
-    /// Move activations and optimiser state to a temporary file, and stream weights in inference.
+    /// Move activations and optimiser state to a temporary file, and read the weights that are not
+    /// trained from the model's file when they are needed.
     pub swap: bool,
     /// Run the batch in equal parts, where its samples are independent.
     pub microbatch: bool,
@@ -103,6 +113,8 @@ pub struct Training {
     pub clip_norm: Option<f32>,
     /// Names of weights to leave alone; `*` stands for any text.
     pub freeze: Vec<String>,
+    /// If there are any, names of the only weights to train, written as in `freeze`.
+    pub train_only: Vec<String>,
     /// The outputs' axis that cross-entropy finds its classes on, counted from the end if negative.
     /// Default: that of a final `Softmax`, or else the last or axis 1, as the labels' shape says.
     pub class_axis: Option<isize>,
@@ -117,12 +129,14 @@ impl Training {
             optimizer,
             clip_norm: None,
             freeze: Vec::new(),
+            train_only: Vec::new(),
             class_axis: None,
         }
     }
 
     pub(crate) fn freezes(&self, name: &str) -> bool {
-        self.freeze.iter().any(|pattern| matches(pattern, name))
+        let names = |patterns: &[String]| patterns.iter().any(|pattern| matches(pattern, name));
+        names(&self.freeze) || !(self.train_only.is_empty() || names(&self.train_only))
     }
 
     fn fault(&self, model: &crate::graph::Model) -> Option<String> {
@@ -140,13 +154,18 @@ impl Training {
                 return Some(format!("output {output} has two losses"));
             }
         }
-        for pattern in &self.freeze {
+        let patterns = self.freeze.iter().map(|pattern| ("freeze", pattern));
+        for (kind, pattern) in patterns.chain(
+            self.train_only
+                .iter()
+                .map(|pattern| ("train-only", pattern)),
+        ) {
             if !model
                 .weights()
                 .iter()
                 .any(|(name, _)| matches(pattern, name))
             {
-                return Some(format!("the freeze pattern {pattern:?} names no weight"));
+                return Some(format!("the {kind} pattern {pattern:?} names no weight"));
             }
         }
         if self.losses.is_empty() {
@@ -187,6 +206,11 @@ fn matches(pattern: &str, name: &str) -> bool {
 
 impl Options {
     pub(crate) fn check(&self, model: &crate::graph::Model) -> Result<(), CompileError> {
+        if let Some((name, range)) = self.ranges.iter().find(|(_, range)| range.is_empty()) {
+            return Err(CompileError::Options(format!(
+                "the range {range:?} of dimension {name:?} is empty"
+            )));
+        }
         let fault = match (self.threads, &self.training) {
             (Some(threads), _) if !(1..=MAX_THREADS).contains(&threads) => {
                 Some(format!("threads must be from 1 to {MAX_THREADS}"))

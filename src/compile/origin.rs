@@ -1,7 +1,10 @@
 //! Where each step came from, for errors, reports and observers.
 
 use std::fmt;
+use std::ops::Index;
 use std::sync::Arc;
+
+use crate::ir::OriginId;
 
 /// A node, or the boundary, loss or update that stands in for one.
 #[derive(Clone, Debug)]
@@ -35,7 +38,14 @@ pub(crate) struct Scope {
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Origins {
-    /// Indexed by [`Step::origin`](crate::ops::Step::origin).
     pub(crate) nodes: Vec<Origin>,
     pub(crate) scopes: Vec<Scope>,
+}
+
+impl Index<OriginId> for Origins {
+    type Output = Origin;
+
+    fn index(&self, id: OriginId) -> &Origin {
+        &self.nodes[id.0]
+    }
 }

@@ -1,232 +1,311 @@
 //! Running the passes that turn a model into the steps of one kind of run.
 
+use super::domain::Domain;
 use super::draft::Draft;
-use super::fuse::{fuse, fuse_gradients};
+use super::error::CompileError;
+use super::gradient::Ledger;
+use super::job::Job;
+use super::labels::{Reading, Scoring};
 use super::origin::{Origins, Scope};
-use super::proportion::check_proportional;
-use super::prune::{prune, spread_forward};
-use super::signature::{Form, add_input, add_output};
-use super::train::{add_training, hoist, trained_weights};
-use super::{CompileError, Job, Mode, expand, samples};
-use crate::graph::TensorType;
-
-use crate::ops::{Fault, Flow, Source, Value};
-use crate::tensor::ElementType;
+use super::signature::{Form, Mode, add_input, add_output};
+use super::train::{Lesson, hoist, trained_weights};
+use super::{cache, expand, fuse};
+use crate::ir::build::Learning;
+use crate::ir::{Builder, Condition, Size, Source, Symbol, Type, Value, invalid};
+use crate::select;
 
 /// The steps for one part of the batch.
 pub(super) struct Lowered {
     pub(super) draft: Draft,
+    /// How many parts the largest batch runs in.
     pub(super) parts: usize,
-    /// The inputs and labels for the whole batch, and whether each is split into parts.
-    pub(super) inputs: Vec<(TensorType, bool)>,
+    /// The types of the inputs and labels for the whole batch; none for a cache.
+    pub(super) inputs: Vec<Option<Type>>,
     /// The outputs for the whole batch, in the model's axis order and the caller's element type,
     /// each with its value if the caller wants it.
-    pub(super) outputs: Vec<(TensorType, Option<Value>)>,
-    pub(super) losses: Vec<Value>,
-    pub(super) class_axes: Vec<Option<usize>>,
-    pub(super) guesses_classes: bool,
-    pub(super) notes: Vec<String>,
+    pub(super) outputs: Vec<(Type, Option<Value>)>,
+    pub(super) losses: Vec<(Value, Scoring, Reading)>,
+    pub(super) caches: Vec<Type>,
+    /// By step: whether it runs in the last part only.
+    pub(super) last_only: Vec<bool>,
 }
 
 impl Job<'_> {
-    /// The length of the first input's first axis.
-    pub(super) fn batch(&self) -> usize {
-        let first = self.signature.inputs.first();
-        first
-            .and_then(|(ty, _)| ty.dims().first().copied())
-            .unwrap_or(0)
+    /// The symbol after the domain's own, which counts the samples in one part of the batch.
+    pub(super) fn samples_symbol(&self) -> Symbol {
+        Symbol(self.lengths.len())
     }
 
-    fn has_batch(&self, ty: &TensorType) -> bool {
-        ty.dims().first() == Some(&self.batch())
-    }
-
-    /// `ty` with `samples` in place of the batch, if it has one.
-    pub(super) fn resized(&self, ty: &TensorType, samples: usize) -> Result<TensorType, Fault> {
-        let mut dims = ty.dims().to_vec();
-        if self.has_batch(ty) {
-            dims[0] = samples;
-        }
-        Ok(TensorType::new(ty.element(), &dims)?)
-    }
-
-    /// The forward steps for a batch of `samples`, with the model's outputs as the flow's.
-    fn forward(&self, samples: usize) -> Result<Draft, CompileError> {
-        let mut flow = Flow::default();
-        flow.threads = self.threads;
-        flow.weights_change = self.options.training.is_some();
-        flow.training = self.signature.mode == Mode::Train;
-        flow.split = samples != self.batch();
-        let name = self.model.entry().name.as_str().into();
-        let mut draft = Draft {
-            flow,
-            origins: Origins {
-                nodes: Vec::new(),
-                scopes: vec![Scope { name, parent: 0 }],
-            },
-            weights: vec![None; self.model.weights().len()],
-            names: Vec::new(),
-            nodes: Vec::new(),
-        };
-        let mut inputs = Vec::new();
-        for (index, (port, (ty, layout))) in self
+    /// The least and the greatest length of the first input's first axis.
+    pub(super) fn batch_range(&self) -> [i64; 2] {
+        let ((symbols, sizes), first) = (
+            self.domain.symbols(),
+            self.domain.inputs.first().and_then(|dims| dims.first()),
+        );
+        let batch = first.map_or(Size::ZERO, |dim| {
+            dim.rewritten(&|symbol| sizes[symbol.0].clone(), &Size::least)
+        });
+        let is_whole_bytes = self
             .model
             .inputs()
             .iter()
-            .zip(self.signature.inputs.iter())
-            .enumerate()
-        {
-            draft.enter(port.name(), "Input", 0, false);
-            inputs.push(draft.build(|flow| {
-                add_input(
-                    flow,
-                    index,
-                    &(self.resized(ty, samples)?, *layout),
-                    port.element(),
-                )
-            })?);
-        }
-        draft.flow.outputs = expand::expand(&mut draft, self.model, &inputs)?;
-        Ok(draft)
+            .all(|port| !port.element().is_quantized());
+        batch
+            .as_symbol()
+            .map(|symbol| symbols.ranges()[symbol.0])
+            .or(batch.fixed().map(|batch| [batch; 2]))
+            .filter(|_| is_whole_bytes)
+            .unwrap_or_default()
     }
 
-    /// Why the batch cannot run in parts, if it cannot.
-    pub(super) fn check_splittable(&self) -> Result<(), String> {
-        let batch = self.batch();
-
-        let draft = |samples| {
-            let mut draft = self
-                .forward(samples)
-                .map_err(|_| "the model fixes the batch size")?;
-            prune(&mut draft.flow);
-            Ok::<_, &str>(draft)
+    /// The forward steps, with the model's outputs as the flow's. `samples` is the range of one
+    /// part's, if the batch is split. The draft comes back even if it could not be finished.
+    pub(super) fn forward(&self, samples: Option<[i64; 2]>) -> (Draft, Result<(), CompileError>) {
+        let (mut symbols, sizes) = self.domain.symbols();
+        let input_dims = Vec::from_iter(self.domain.inputs.iter().map(|dims| {
+            dims.iter()
+                .map(|dim| dim.rewritten(&|symbol| sizes[symbol.0].clone(), &Size::least))
+                .collect()
+        }));
+        let batch = input_dims
+            .first()
+            .and_then(|dims: &crate::ir::Shape| dims.first().cloned())
+            .unwrap_or_default();
+        let part = symbols.add("samples", samples.unwrap_or_default());
+        let learning = Learning {
+            weights_change: self.options.training.is_some(),
+            has_backward: self.signature.mode == Mode::Train,
+            ..Learning::default()
         };
-        let split: Vec<_> = self
-            .signature
-            .inputs
-            .iter()
-            .map(|(ty, _)| self.has_batch(ty))
-            .collect();
-        samples::check_independent([&draft(batch)?, &draft(2 * batch)?], batch, &split)
-    }
-
-    /// All passes before scheduling, for a batch in `parts` equal parts.
-    pub(super) fn lower(&self, parts: usize) -> Result<Lowered, CompileError> {
-        let (batch, samples) = (self.batch(), self.batch() / parts);
-        let mut draft = self.forward(samples)?;
-        if parts > 1 {
-            let sides = [(&self.forward(batch)?, batch), (&draft, samples)];
-            check_proportional(sides).map_err(CompileError::Options)?;
-        }
-        let training = self.options.training.as_ref();
-        let training = training.filter(|_| self.signature.mode != Mode::Infer);
-        let trained = training.map(|training| trained_weights(&draft, self.model, training));
-        let results = draft.flow.outputs.clone();
-        if draft.flow.training {
-            let statistics = draft.flow.statistics.iter().map(|&(_, next)| next);
-            draft.flow.outputs.extend(statistics);
-        }
-        prune(&mut draft.flow);
-        draft.build(fuse)?;
-
-        let mut lowered = Lowered {
-            draft,
-            parts,
-            inputs: self
-                .signature
-                .inputs
-                .iter()
-                .map(|(ty, _)| (ty.clone(), parts > 1 && self.has_batch(ty)))
+        let mut draft = Draft {
+            flow: Builder::new(symbols, learning, select::evaluate),
+            origins: Origins {
+                nodes: Vec::new(),
+                scopes: vec![Scope {
+                    name: self.model.entry().name.as_str().into(),
+                    parent: 0,
+                }],
+            },
+            weights: vec![None; self.model.weights().len()],
+            names: Vec::new(),
+            dimensions: sizes
+                .into_iter()
+                .enumerate()
+                .map(|(index, size)| (self.domain.name(Symbol(index)).to_owned(), size))
                 .collect(),
-            outputs: Vec::new(),
-            losses: Vec::new(),
-            class_axes: Vec::new(),
-            guesses_classes: false,
+            input_dims,
+            samples: if samples.is_some() {
+                part
+            } else {
+                batch.clone()
+            },
+            batch,
+            opaque: Vec::new(),
             notes: Vec::new(),
         };
-        self.add_outputs(&mut lowered, &results)?;
-        if let (Some(training), Some(trained)) = (training, trained) {
-            let objective = self.add_losses(&mut lowered, training, &results)?;
-            if self.signature.mode == Mode::Train {
-                let batched = lowered.batched_values();
-                add_training(
-                    &mut lowered.draft,
-                    self,
-                    training,
-                    &objective,
-                    &trained,
-                    &batched,
-                )?;
+        draft.flow.given.values = self.given.to_vec();
+        let ports = self
+            .model
+            .inputs()
+            .iter()
+            .zip(&self.signature.inputs)
+            .enumerate();
+        let inputs = ports.map(|(index, (port, &form))| {
+            let dims = draft.part_of(&draft.input_dims[index]);
+            draft.enter(port.name(), "Input", 0, false);
+            draft.build(|b| add_input(b, index, (form, &dims), port.element()))
+        });
+        let outputs = inputs
+            .collect::<Result<Vec<_>, _>>()
+            .and_then(|inputs| expand::expand(&mut draft, self, &inputs));
+        let outcome = outputs.map(|outputs| draft.flow.outputs = outputs);
+        (draft, outcome)
+    }
+
+    /// The domain, with each dimension that the model ties to others stated in their terms.
+    pub(super) fn settled_domain(&self) -> Result<Domain, CompileError> {
+        let (mut domain, mut first_error) = (self.domain.clone(), None);
+        while domain.varies() {
+            let (draft, outcome) = Job {
+                domain: &domain,
+                ..*self
             }
-            lowered.losses = objective.losses;
+            .forward(None);
+            let ties = |condition: Condition| match condition {
+                Condition::Zero(difference) if difference.symbols().len() > 1 => {
+                    domain.solve(&difference)
+                }
+                _ => None,
+            };
+            let narrower = match &outcome {
+                Ok(()) => draft.flow.symbols.conditions().into_iter().find_map(ties),
+                Err(_) => draft
+                    .flow
+                    .symbols
+                    .conflict()
+                    .and_then(|difference| domain.solve(&difference)),
+            };
+            match (narrower, outcome) {
+                (Some(narrower), outcome) => {
+                    (domain, first_error) = (narrower, first_error.or(outcome.err()))
+                }
+                (None, Ok(())) => break,
+                (None, Err(error @ CompileError::Unsupported(_))) => return Err(error),
+                (None, Err(error)) => return Err(first_error.unwrap_or(error)),
+            }
         }
+        Ok(domain)
+    }
 
-        let flow = &mut lowered.draft.flow;
-        let outputs = lowered.outputs.iter().filter_map(|&(_, value)| value);
-        flow.outputs = outputs.chain(lowered.losses.iter().copied()).collect();
-        prune(flow);
-        if flow.training {
-            lowered.draft.build(fuse_gradients)?;
-            hoist(&mut lowered.draft.flow);
+    /// All passes before scheduling, for a batch in `parts` parts.
+    pub(super) fn lower(&self, parts: usize, spills: bool) -> Result<Lowered, CompileError> {
+        let [least, most] = self.batch_range();
+        let each = most / parts as i64;
+        let (mut draft, outcome) = self.forward(
+            (parts > 1).then_some([if least == most { each } else { least.min(1) }, each]),
+        );
+        outcome?;
+        let training = self
+            .options
+            .training
+            .as_ref()
+            .filter(|_| self.signature.mode != Mode::Infer);
+        let trained = training.map(|training| trained_weights(&draft, self.model, training));
+        let (mut results, mut caches) = (draft.flow.outputs.clone(), Vec::new());
+        if let Some(decoding) = self.decoding {
+            caches = cache::keep_caches(&mut draft, self.model, decoding)?;
+            results[decoding.logits] = draft.flow.outputs[0];
+        } else if draft.flow.learning.has_backward {
+            let statistics =
+                Vec::from_iter(draft.flow.learning.statistics.iter().map(|&(_, next)| next));
+            draft.flow.outputs.extend(statistics);
         }
-        Ok(lowered)
-    }
-
-    fn add_outputs(&self, lowered: &mut Lowered, results: &[Value]) -> Result<(), CompileError> {
-        let forms = self.model.outputs().iter().zip(&self.signature.outputs);
-        for ((name, form), &result) in forms.zip(results) {
-            lowered.draft.enter(name, "Output", 0, false);
-            let output = lowered.draft.build(|flow| {
-                let element = form
-                    .unwrap_or(Form::NATIVE)
-                    .element
-                    .unwrap_or(flow.element(result));
-                let whole = self.whole(flow.dims(result).to_vec(), element, lowered.parts)?;
-                Ok((
-                    whole,
-                    form.map(|form| add_output(flow, result, form))
-                        .transpose()?,
-                ))
-            })?;
-            lowered.outputs.push(output);
+        draft.flow.prune();
+        draft.rewrite(fuse::forward)?;
+        let outputs = self.add_outputs(&mut draft, &results)?;
+        let is_cache = |index: usize| {
+            self.decoding
+                .is_some_and(|decoding| decoding.caches.iter().any(|[input, _]| *input == index))
+        };
+        let ports = self
+            .model
+            .inputs()
+            .iter()
+            .zip(&self.signature.inputs)
+            .zip(&draft.input_dims)
+            .enumerate();
+        let inputs = ports.map(|(index, ((port, form), dims))| {
+            (!is_cache(index)).then(|| Type::new(form.element.unwrap_or(port.element()), dims))
+        });
+        let (mut inputs, mut losses, mut ledger) =
+            (Vec::from_iter(inputs), Vec::new(), Ledger::default());
+        ledger.is_split = parts > 1;
+        if let (Some(training), Some(trained)) = (training, trained) {
+            let results = Vec::from_iter(
+                results
+                    .iter()
+                    .zip(&outputs)
+                    .map(|(&value, (ty, _))| (value, ty.clone())),
+            );
+            let objective = self.add_losses(&mut draft, &mut ledger, training, &results)?;
+            for (&loss, (ty, scoring, reading)) in objective.losses.iter().zip(&objective.labels) {
+                inputs.push(Some(ty.clone()));
+                losses.push((loss, *scoring, *reading));
+            }
+            if self.signature.mode == Mode::Train {
+                let batched = self.batched_values(&draft, &inputs);
+                Lesson {
+                    model: self.model,
+                    training,
+                    objective: &objective,
+                    trained: &trained,
+                    spills,
+                }
+                .complete(&mut draft, &mut ledger, &batched)?;
+            }
         }
-        Ok(())
-    }
-
-    /// The type for the whole batch of a result that has `dims` for one part.
-    fn whole(
-        &self,
-        mut dims: Vec<usize>,
-        element: ElementType,
-        parts: usize,
-    ) -> Result<TensorType, Fault> {
-        match dims.first_mut() {
-            _ if parts == 1 => {}
-            Some(first) if *first * parts == self.batch() => *first = self.batch(),
-            _ => return Err(crate::ops::invalid!("it loses its batch axis")),
-        }
-        Ok(TensorType::new(element, &dims)?)
-    }
-}
-
-impl Lowered {
-    /// Marks the values that differ from one part of the batch to the next.
-    fn batched_values(&self) -> Vec<bool> {
-        self.downstream_of(|source| matches!(source, Source::Input(index) if self.inputs[*index].1))
-    }
-
-    /// Marks the values that exist only once the last part of the batch has run.
-    pub(super) fn deferred_values(&self) -> Vec<bool> {
-        self.downstream_of(|source| matches!(source, Source::Accumulator))
-    }
-
-    fn downstream_of(&self, is_start: impl Fn(&Source) -> bool) -> Vec<bool> {
-        let flow = &self.draft.flow;
-        let mut marked: Vec<_> = flow
-            .values()
-            .map(|value| is_start(flow.source(value)))
+        draft.flow.outputs = outputs
+            .iter()
+            .filter_map(|(_, value)| *value)
+            .chain(losses.iter().map(|loss| loss.0))
             .collect();
-        spread_forward(flow, &mut marked);
-        marked
+        draft.flow.prune();
+        draft.rewrite(fuse::finish)?;
+        if draft.flow.learning.has_backward {
+            hoist(&mut draft.flow, &ledger.kept);
+        }
+        let last_only = if self.decoding.is_some() {
+            cache::only_for_logits(&draft.flow)
+        } else {
+            let deferred = draft
+                .flow
+                .downstream_of(|source| matches!(source, Source::Accumulator));
+            draft
+                .flow
+                .steps()
+                .iter()
+                .map(|step| step.inputs.iter().any(|input| deferred[input.index()]))
+                .collect()
+        };
+        Ok(Lowered {
+            draft,
+            parts,
+            inputs,
+            outputs,
+            losses,
+            caches,
+            last_only,
+        })
+    }
+
+    /// Marks the values that differ from one part of the batch to the next, if only in their size.
+    fn batched_values(&self, draft: &Draft, inputs: &[Option<Type>]) -> Vec<bool> {
+        let is_split = |source: &Source| matches!(source, &Source::Input(index) if inputs[index].as_ref().is_some_and(|ty| draft.splits(&ty.dims)));
+        let mut marks = draft.flow.downstream_of(is_split);
+        for (value, mark) in draft.flow.values().zip(&mut marks) {
+            *mark |= draft
+                .flow
+                .ty(value)
+                .dims
+                .iter()
+                .any(|dim| dim.mentions(self.samples_symbol()));
+        }
+        marks
+    }
+
+    fn add_outputs(
+        &self,
+        draft: &mut Draft,
+        results: &[Value],
+    ) -> Result<Vec<(Type, Option<Value>)>, CompileError> {
+        let forms = self
+            .model
+            .outputs()
+            .iter()
+            .zip(&self.signature.outputs)
+            .zip(results);
+        let outputs = forms.map(|((name, form), &result)| {
+            let (is_split, samples, batch) =
+                (draft.is_split(), draft.samples.clone(), draft.batch.clone());
+            draft.enter(name, "Output", 0, false);
+            draft.build(|b| {
+                let mut whole = Type::new(
+                    form.unwrap_or(Form::NATIVE)
+                        .element
+                        .unwrap_or(b.element(result)),
+                    &b.dims(result),
+                );
+                match whole.dims.first_mut() {
+                    _ if !is_split => {}
+                    Some(first) if *first == samples => *first = batch,
+                    _ => return Err(invalid!("it loses its batch axis")),
+                }
+                Ok((
+                    b.checked(whole.element, &whole.dims)?,
+                    form.map(|form| add_output(b, result, form)).transpose()?,
+                ))
+            })
+        });
+        outputs.collect()
     }
 }

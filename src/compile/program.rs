@@ -1,168 +1,170 @@
-//! A schedule made ready to run: each step with the place of each operand.
+//! Code with its plan, and the calls that it serves.
 
-use std::ops::Range;
 use std::sync::Arc;
 
-use super::abstraction::Abstraction;
-use super::binder::Binder;
+use super::code::{Code, Operand, Sizing};
+use super::domain::Domain;
+use super::error::NodeFault;
+use super::labels::{Reading, Scoring};
 use super::origin::Origins;
-use super::passes::Lowered;
-use super::requests::Requests;
-use super::{CompileError, Form, Job, MemoryReport, Signature};
-use crate::graph::{Constant, TensorType};
-use crate::ops::Op;
-use crate::planners::{Bump, Planner};
+use super::report::MemoryReport;
+use super::residency::Residency;
+use super::signature::Signature;
+use crate::graph::TensorType;
+use crate::ir::{Condition, Size};
 use crate::pool::SavedPlan;
-use crate::schedule::Schedule;
+use crate::select::TypeId;
+use crate::tensor::ElementType;
 
-/// Where an operand's bytes are.
-#[derive(Clone, Debug)]
-pub(crate) enum Operand {
-    /// No bytes: an empty tensor, or an input that lies in the step's output.
-    Nothing,
-    /// A root or view of the [`Requests`].
-    Arena(usize),
-    /// The caller's input or labels. The range moves by `stride` with each part of the batch.
-    Input {
-        index: usize,
-        range: Range<usize>,
-        stride: usize,
-    },
-    Weight(usize, Range<usize>),
-    Moment(usize, usize),
-    Constant(Constant, Range<usize>),
+/// What decides which program a run needs.
+pub(crate) struct Call<'a> {
+    pub(crate) signature: &'a Signature,
+    /// Of each dimension.
+    pub(crate) lengths: &'a [i64],
+    /// An input's bytes, if it is bound.
+    pub(crate) given: &'a dyn Fn(usize) -> Option<&'a [u8]>,
+    pub(crate) held: &'a Arc<[bool]>,
 }
 
-/// The operands of one call of a kernel.
+/// A batch that runs in parts.
 #[derive(Debug)]
-pub(crate) struct Launch {
-    pub(crate) reads: Box<[Operand]>,
-    /// The outputs, the updated values, and last the scratch.
-    pub(crate) writes: Box<[Operand]>,
+pub(super) struct Split {
+    pub(super) batch: Size,
+    /// The most samples in a part.
+    pub(super) samples: i64,
+    /// The model treats samples alone at any number of them that meets these.
+    pub(super) proof: Vec<Condition>,
 }
 
-/// One entry of the schedule; its position is its order in the pool.
-#[derive(Debug)]
-pub(crate) struct Task {
-    pub(crate) op: Arc<dyn Op>,
-    /// One, except for a concatenation, which has one for each part that is not yet in place.
-    pub(crate) launches: Box<[Launch]>,
-    pub(crate) guard: Option<Operand>,
-    pub(crate) in_place: Option<usize>,
-    pub(crate) origin: usize,
-    pub(crate) last_part_only: bool,
-    pub(crate) recomputed: bool,
+/// Some consecutive samples of a batch.
+#[derive(Clone, Copy)]
+pub(crate) struct Part {
+    pub(crate) first: usize,
+    /// Zero if the batch is not split.
+    pub(crate) samples: i64,
+    pub(crate) is_last: bool,
 }
 
 #[derive(Debug)]
 pub(crate) struct Program {
     pub(crate) signature: Signature,
-    pub(crate) tasks: Vec<Task>,
+    /// As it was asked for, and with the ties that the model puts on it.
+    pub(crate) asked: Domain,
+    pub(crate) domain: Domain,
+    /// The inputs whose values it was compiled for, with their bytes if they were bound.
+    pub(crate) given: Vec<(usize, Option<Vec<u8>>)>,
+    pub(crate) held: Arc<[bool]>,
+    pub(super) split: Option<Split>,
+    pub(crate) code: Code,
     /// How many of the tasks make up the forward pass.
     pub(crate) forward_tasks: usize,
-    /// The tasks run once for each part of the batch.
-    pub(crate) parts: usize,
-    /// The types of the inputs and labels, for the whole batch.
-    pub(crate) inputs: Vec<TensorType>,
+    /// The types of the inputs and labels for the whole batch; none for a cache.
+    pub(crate) inputs: Vec<Option<TypeId>>,
     /// Each output's type for the whole batch, and where one part of it is left, if it is wanted.
-    pub(crate) outputs: Vec<(TensorType, Option<Operand>)>,
-    pub(crate) losses: Vec<Operand>,
-    /// For each loss, the output's axis that holds classes, if it has one.
-    pub(crate) class_axes: Vec<Option<usize>>,
-    /// Whether labels of the usual shape would fit another class axis too.
-    guesses_classes: bool,
+    pub(crate) outputs: Vec<(TypeId, Option<Operand>)>,
+    pub(crate) losses: Vec<(Operand, Scoring, Reading)>,
+    /// The bytes of each cache.
+    pub(crate) caches: Vec<u64>,
+    pub(crate) residency: Residency,
+    /// Why it cannot run, if it was only sized.
+    pub(crate) refusals: Vec<NodeFault>,
     pub(crate) notes: Vec<String>,
-    pub(crate) requests: Requests,
     pub(crate) plan: SavedPlan,
     pub(crate) origins: Origins,
     pub(crate) report: MemoryReport,
     /// The estimated time of a run.
-    pub(crate) seconds: f64,
+    pub(super) seconds: f64,
 }
 
 impl Program {
-    /// Whether this is the program for `wanted`, even if only one of the two spells out a type.
-    pub(crate) fn serves(&self, wanted: &Signature) -> bool {
-        let ours = &self.signature;
-        let fits = |wanted: &Form, ours: &Form, ty: &TensorType| {
-            wanted.layout == ours.layout
-                && (wanted.element == ours.element || wanted.element == Some(ty.element()))
-        };
-        let label_types = &self.inputs[ours.inputs.len()..];
-        let mut labels = wanted.labels.iter().zip(&ours.labels).zip(label_types);
-        let mut outputs = wanted.outputs.iter().zip(&ours.outputs).zip(&self.outputs);
-        (ours.mode, &ours.inputs) == (wanted.mode, &wanted.inputs)
-            && labels.all(|((wanted, ours), ty)| {
-                fits(&wanted.0, &ours.0, ty)
-                    && (wanted.1 == ours.1
-                        || (wanted.1.as_deref() == Some(ty.dims()) && !self.guesses_classes))
-            })
-            && outputs.all(|((wanted, ours), (ty, _))| match (wanted, ours) {
-                (Some(wanted), Some(ours)) => fits(wanted, ours, ty),
-                _ => wanted == ours,
-            })
+    pub(crate) fn output_element(&self, index: usize) -> ElementType {
+        self.code.types[self.outputs[index].0.0].element
     }
 
-    /// Plans the arena of `schedule`, which was made with this look-ahead.
-    pub(super) fn new(
-        job: &Job<'_>,
-        (lowered, abstraction): (&Lowered, &Abstraction),
-        schedule: &Schedule,
-        look_ahead: usize,
-    ) -> Result<Self, CompileError> {
-        let mut binder = Binder::new(job, lowered, abstraction, schedule);
-        binder.requests.look_ahead = look_ahead as u32;
-        let tasks: Vec<_> = schedule
-            .entries
+    /// At lengths that it takes.
+    pub(crate) fn output_types(&self, lengths: &[i64]) -> Vec<TensorType> {
+        self.outputs
             .iter()
-            .map(|entry| binder.task(entry))
-            .collect();
-        let outputs = lowered.outputs.iter();
-        let outputs =
-            outputs.map(|(ty, value)| (ty.clone(), value.map(|value| binder.result(value))));
-        let outputs = outputs.collect();
-        let losses = lowered
-            .losses
-            .iter()
-            .map(|&loss| binder.result(loss))
-            .collect();
-        let requests = binder.requests;
-
-        let (mut pool, _) = requests.register()?;
-        let planner: &dyn Planner = if job.options.reuse {
-            &*job.options.planner
-        } else {
-            &Bump
+            .filter_map(|(ty, _)| self.code.types[ty.0].at(lengths).ok())
+            .collect()
+    }
+    pub(crate) fn parts(&self, lengths: &[i64]) -> impl DoubleEndedIterator<Item = Part> + use<> {
+        let (batch, each) = self.split.as_ref().map_or((0, 1), |split| {
+            (split.batch.length(lengths), split.samples as usize)
+        });
+        let part = move |first: usize| Part {
+            first,
+            samples: each.min(batch - first) as i64,
+            is_last: first + each >= batch,
         };
-        pool.finalize_with(planner, requests.window(), &job.options.planning)?;
-        let origins = lowered.draft.origins.clone();
-        let is_forward = |task: &Task| !task.recomputed && !origins.nodes[task.origin].backward;
-        Ok(Self {
-            signature: job.signature.clone(),
-            forward_tasks: tasks
+        (0..batch.max(1)).step_by(each).map(part)
+    }
+
+    /// Whether it suits a call in all but its sizes, even if only one of the two spells out a type.
+    pub(crate) fn is_meant_for(&self, call: &Call<'_>) -> bool {
+        let (ours, wanted, element) = (&self.signature, call.signature, |ty: TypeId| {
+            self.code.types[ty.0].element
+        });
+        let label_forms = wanted
+            .labels
+            .iter()
+            .zip(&ours.labels)
+            .map(|(wanted, ours)| (&wanted.0, &ours.0));
+        let mut inputs = wanted
+            .inputs
+            .iter()
+            .zip(&ours.inputs)
+            .chain(label_forms)
+            .zip(&self.inputs);
+        let mut outputs = wanted.outputs.iter().zip(&ours.outputs).zip(&self.outputs);
+        ours.mode == wanted.mode
+            && Arc::ptr_eq(&self.held, call.held)
+            && inputs.all(|((wanted, ours), ty)| {
+                ty.is_none_or(|ty| wanted.is_met_by(*ours, element(ty)))
+            })
+            && outputs.all(|((wanted, ours), (ty, _))| {
+                wanted.zip(*ours).map_or(wanted == ours, |(wanted, ours)| {
+                    wanted.is_met_by(ours, element(*ty))
+                })
+            })
+            && self
+                .given
                 .iter()
-                .rposition(is_forward)
-                .map_or(0, |last| last + 1),
-            parts: lowered.parts,
-            inputs: lowered.inputs.iter().map(|(ty, _)| ty.clone()).collect(),
-            outputs,
-            losses,
-            class_axes: lowered.class_axes.clone(),
-            guesses_classes: lowered.guesses_classes,
-            notes: lowered.notes.clone(),
-            plan: pool.save_plan()?,
-            report: MemoryReport::new(
-                job,
-                (lowered, abstraction),
-                schedule,
-                &tasks,
-                &requests,
-                &pool,
-            ),
-            seconds: schedule.seconds * lowered.parts as f64,
-            tasks,
-            requests,
-            origins,
-        })
+                .all(|(input, bytes)| match ((call.given)(*input), bytes) {
+                    (Some(given), Some(bytes)) => given.starts_with(bytes),
+                    (given, bytes) => given.is_none() && bytes.is_none(),
+                })
+    }
+
+    /// Whether it is right for these lengths and has room. If so, `sizing` has their first part's.
+    pub(crate) fn takes(&self, lengths: &[i64], sizing: &mut Sizing) -> bool {
+        let ends = [self.parts(lengths).next_back(), self.parts(lengths).next()];
+        let proven = |sizing: &mut Sizing, part: Part| {
+            self.split.as_ref().is_none_or(|split| {
+                sizing.allows(&split.proof, part.samples)
+                    && sizing.allows(&split.proof, split.batch.at(lengths))
+            })
+        };
+        self.domain.admits(lengths)
+            && ends
+                .into_iter()
+                .flatten()
+                .all(|part| sizing.fit(&self.code, lengths, part.samples) && proven(sizing, part))
+    }
+
+    /// Whether this is the program for a call. `sizing` is its own, and is left as by [`takes`](Self::takes).
+    pub(crate) fn serves(&self, call: &Call<'_>, sizing: &mut Sizing) -> bool {
+        let mut losses = self.losses.iter().zip(&call.signature.labels);
+        self.is_meant_for(call)
+            && self.takes(call.lengths, sizing)
+            && losses.all(|((_, scoring, reading), (form, shape))| {
+                let (dims, held) = (
+                    sizing.ty(self.outputs[scoring.output].0).dims(),
+                    form.element.unwrap_or(scoring.usual_element()),
+                );
+                scoring
+                    .read(dims, held, shape.as_deref())
+                    .is_ok_and(|wanted| wanted == *reading)
+            })
     }
 }

@@ -3,10 +3,13 @@
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use super::ALIGNMENT;
 use crate::arena::Extent;
 use crate::graph::FileRange;
-use crate::pool::{self, Eviction, Lifespan, Order, Pool, Request, Swap, TensorId};
+use crate::pool::{self, Eviction, Lifespan, Order, Pool, Request, Size, Swap, TensorId};
+use crate::select::TypeId;
 use crate::tensor::ElementType::U8;
 
 /// One storage.
@@ -14,7 +17,10 @@ use crate::tensor::ElementType::U8;
 pub(super) struct Root {
     /// For people; not unique.
     pub(super) label: Arc<str>,
+    /// The most at any size.
     pub(super) bytes: u64,
+    /// The offset and the type of each value that lies in it.
+    pub(super) tenants: SmallVec<[(usize, TypeId); 2]>,
     pub(super) orders: Vec<Order>,
     /// Whether it is read after the last step.
     pub(super) exposed: bool,
@@ -24,14 +30,31 @@ pub(super) struct Root {
     pub(super) file: Option<FileRange>,
 }
 
+impl Root {
+    pub(super) fn follows_sizes(&self) -> bool {
+        !self.lasting && self.file.is_none()
+    }
+}
+
 /// Enough to make the same pool again for each execution.
 #[derive(Debug, Default)]
 pub(crate) struct Requests {
     pub(super) roots: Vec<Root>,
-    /// A root, an offset and a size. Views are numbered after the roots.
-    pub(super) views: Vec<(usize, u64, u64)>,
     pub(super) look_ahead: u32,
     pub(super) steps: Order,
+    /// Whether smaller sizes are packed again, so that they touch less memory.
+    pub(crate) is_resizable: bool,
+}
+
+/// Gives each of `tensors` its bytes.
+pub(crate) fn sizes<'a>(
+    tensors: &'a [TensorId],
+    bytes: &'a [u64],
+) -> impl Iterator<Item = Size> + 'a {
+    tensors
+        .iter()
+        .zip(bytes)
+        .map(|(&tensor, &bytes)| Size::new(tensor, &[bytes]))
 }
 
 impl Requests {
@@ -43,32 +66,35 @@ impl Requests {
     /// Whether the pool's tensor of this name is read from the model's file.
     pub(crate) fn is_streamed(&self, name: Option<&str>) -> bool {
         let index = name.and_then(|name| name.rsplit_once('#')?.1.parse::<usize>().ok());
-        match index.and_then(|index| self.roots.get(index)) {
-            Some(root) => root.file.is_some(),
-            None => !self
-                .roots
-                .iter()
-                .any(|root| root.swaps && root.file.is_none()),
-        }
+        index
+            .and_then(|index| self.roots.get(index))
+            .is_some_and(|root| root.file.is_some())
     }
 
-    /// A pool that is ready to be finalized, and the handles of its roots and views.
-    pub(crate) fn register(&self) -> pool::Result<(Pool<'static>, Vec<TensorId>)> {
+    /// A pool that is ready to be finalized, and the handles of its roots. `typical` has the
+    /// roots' bytes at sizes that its stacking should suit.
+    pub(crate) fn register(
+        &self,
+        typical: &[Vec<u64>],
+    ) -> pool::Result<(Pool<'static>, Vec<TensorId>)> {
         let mut pool = Pool::new();
         if self.roots.iter().any(|root| root.swaps) {
             pool.set_swap(Some(Swap::new().look_ahead(self.look_ahead)))?;
         }
-        let mut tensors = Vec::with_capacity(self.roots.len() + self.views.len());
+        let mut tensors = Vec::with_capacity(self.roots.len());
         for (index, root) in self.roots.iter().enumerate() {
-            let name = format!("{}#{index}", root.label);
-            let mut request = Request::new(&name, &[root.bytes], U8)
-                .alignment(ALIGNMENT)
-                .orders(root.orders.iter().copied())
-                .lifespan(if root.lasting {
+            let (name, lifespan) = (
+                format!("{}#{index}", root.label),
+                if root.lasting {
                     Lifespan::EPOCH
                 } else {
                     Lifespan::ITERATION
-                });
+                },
+            );
+            let mut request = Request::new(&name, &[root.bytes], U8)
+                .alignment(ALIGNMENT)
+                .orders(root.orders.iter().copied())
+                .lifespan(lifespan);
             if root.exposed {
                 request = request.persist();
             }
@@ -78,14 +104,13 @@ impl Requests {
             }
             if root.swaps {
                 pool.set_eviction(tensor, Eviction::WhenIdle(1))?;
-            } else if root.file.is_some() {
-                pool.set_eviction(tensor, Eviction::Never)?;
             }
             tensors.push(tensor);
         }
-        for &(root, offset, bytes) in &self.views {
-            let name = format!("#{}", tensors.len());
-            tensors.push(pool.view(tensors[root], offset, Request::new(&name, &[bytes], U8))?);
+        if self.is_resizable {
+            pool.make_resizable(&Vec::from_iter(
+                typical.iter().map(|bytes| sizes(&tensors, bytes).collect()),
+            ))?;
         }
         Ok((pool, tensors))
     }

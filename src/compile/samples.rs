@@ -1,193 +1,162 @@
 //! Proving that a batch's samples are independent, so that it may run in parts.
 //!
-//! A value *carries* the batch with stride `s` when its flat element `i` belongs to sample
-//! `i / s % batch` alone. Reshapes keep the stride, and each other op says where an axis goes.
-//! What does not come from the inputs must not tell samples apart or depend on their number,
-//! which shows when the model is expanded a second time with twice the batch.
-
-use std::hash::{DefaultHasher, Hash, Hasher};
+//! The flow has the number of samples as a symbol. A value *carries* the batch with stride `s` when
+//! its flat element `i` belongs to sample `i / s % samples` alone. Reshapes keep the stride, and
+//! each other op says where an axis goes. Any other mention of the symbol ties samples together.
 
 use super::draft::Draft;
-use super::proportion::{check_proportional, repeated};
-use crate::graph::TensorType;
-use crate::ops::{Flow, Source, Step, Value};
+use crate::ir::{Flow, Op, Size, Source, Step, Symbol, Value, product};
 
-/// `single` has `batch` samples in the inputs that `split` marks, and `double` twice as many.
-/// The error says what ties the samples together.
-pub(super) fn check_independent(
-    [single, double]: [&Draft; 2],
-    batch: usize,
-    split: &[bool],
-) -> Result<(), String> {
-    let traces = [
-        Trace::new(single, batch, split)?,
-        Trace::new(double, 2 * batch, split)?,
-    ];
-    check_proportional([(single, batch), (double, 2 * batch)])?;
-    let [ours, theirs] = [0, 1].map(|side| traces[side].batched_steps());
-    if ours.len() != theirs.len() {
-        return Err("the model depends on the batch size".into());
-    }
-    for (step, twin) in ours.into_iter().zip(theirs) {
-        let mut operands = step.inputs.iter().zip(&twin.inputs);
-        if step.inputs.len() != twin.inputs.len()
-            || !operands.all(|(&a, &b)| agree(&traces, [a, b]))
-        {
-            let node = &single.origins.nodes[step.origin];
-            return Err(format!(
-                "{node} depends on the batch size or on a sample's position"
-            ));
-        }
-    }
-    Ok(())
-}
-
-fn agree(traces: &[Trace<'_>; 2], values: [Value; 2]) -> bool {
-    let [a, b] = [0, 1].map(|side| &traces[side].facts[values[side].index()]);
-    if a.stride.is_some() || b.stride.is_some() {
-        return a.stride == b.stride;
-    }
-    let [ours, theirs] = [0, 1].map(|side| traces[side].flow.ty(values[side]).dims());
-    let mut differing = (0..ours.len().min(theirs.len())).filter(|&i| ours[i] != theirs[i]);
-    match (differing.next(), differing.next()) {
-        (None, _) => a.fingerprint == b.fingerprint,
-        (Some(axis), None) => {
-            let [ours, theirs] = [0, 1].map(|side| traces[side].repeated(values[side], axis));
-            ours.is_some() && ours == theirs
-        }
-        _ => false,
-    }
-}
-
-#[derive(Clone, Default)]
-struct Fact {
-    stride: Option<usize>,
-    /// For values without the batch: equal where they were computed in the same way.
-    fingerprint: u64,
-    producer: Option<usize>,
+#[derive(Clone, PartialEq)]
+struct Carried {
+    stride: Size,
+    /// For row numbers: how far each sample's own rows lie from those of the one before.
+    rows_apart: Option<Size>,
 }
 
 struct Trace<'a> {
     flow: &'a Flow,
-    batch: usize,
-    facts: Vec<Fact>,
+    samples: Symbol,
+    facts: Vec<Option<Carried>>,
 }
 
-impl<'a> Trace<'a> {
-    fn new(draft: &'a Draft, batch: usize, split: &[bool]) -> Result<Self, String> {
-        let flow = &draft.flow;
-        let mut facts = vec![Fact::default(); flow.value_count()];
-        for (value, fact) in flow.values().zip(&mut facts) {
-            match flow.source(value) {
-                Source::Input(index) if split[*index] => {
-                    fact.stride = Some(flow.ty(value).elements() / batch);
+/// The error says what ties the samples together.
+pub(super) fn check_independent(draft: &Draft, samples: Symbol) -> Result<(), String> {
+    let flow = &draft.flow;
+    let leading = |value: Value| match &flow.ty(value).dims[..] {
+        [first, rest @ ..] if first.as_symbol() == Some(samples) => Some(Carried {
+            stride: product(rest),
+            rows_apart: None,
+        }),
+        _ => None,
+    };
+    let facts = flow
+        .values()
+        .map(|value| leading(value).filter(|_| matches!(flow.source(value), Source::Input(_))));
+    let mut trace = Trace {
+        flow,
+        samples,
+        facts: facts.collect(),
+    };
+    for step in flow.steps() {
+        let node = &draft.origins[step.origin];
+        if step.guard.is_some() {
+            return Err(format!("{node} is in a branch that is chosen at run time"));
+        }
+        trace.follow(step).map_err(|how| format!("{node} {how}"))?;
+    }
+    match flow.outputs.iter().all(|&output| {
+        leading(output).is_some_and(|fact| trace.facts[output.index()] == Some(fact))
+    }) {
+        true => Ok(()),
+        false => Err("an output does not have the batch as its first axis".into()),
+    }
+}
+
+impl Trace<'_> {
+    fn follow(&mut self, step: &Step) -> Result<(), &'static str> {
+        const DEPENDS: &str = "depends on the batch size or on a sample's position";
+        let mentions = |size: &Size| size.mentions(self.samples);
+        let carriers = Vec::from_iter(
+            (0..step.inputs.len())
+                .filter(|&input| self.facts[step.inputs[input].index()].is_some()),
+        );
+        for &output in &step.outputs {
+            let dims = &self.flow.ty(output).dims;
+            let fact = match carriers.split_first() {
+                Some((&first, others)) => {
+                    let fact = self.carry(step, first, output).filter(|fact| {
+                        others
+                            .iter()
+                            .all(|&other| self.carry(step, other, output).as_ref() == Some(fact))
+                    });
+                    Some(
+                        fact.filter(|_| self.per_sample(&product(dims)).is_some())
+                            .ok_or("mixes samples")?,
+                    )
                 }
-                Source::Input(index) => fact.fingerprint = hash(("input", index)),
-                Source::Weight(index, _) => fact.fingerprint = hash(("weight", index)),
-                Source::Constant(constant) => fact.fingerprint = hash(constant.bytes()),
-                _ => {}
-            }
-        }
-        let mut trace = Self { flow, batch, facts };
-        for (index, step) in flow.steps.iter().enumerate() {
-            let node = &draft.origins.nodes[step.origin];
-            if step.guard.is_some() {
-                return Err(format!("{node} is in a branch that is chosen at run time"));
-            }
-            trace
-                .follow(index, step)
-                .ok_or_else(|| format!("{node} mixes samples"))?;
-        }
-        let leads = |output: &Value| {
-            let ty = flow.ty(*output);
-            ty.dims().first() == Some(&batch)
-                && trace.facts[output.index()].stride == Some(ty.elements() / batch)
-        };
-        match flow.outputs.iter().all(leads) {
-            true => Ok(trace),
-            false => Err("an output does not have the batch as its first axis".into()),
-        }
-    }
-
-    fn is_batched(&self, step: &Step) -> bool {
-        step.inputs
-            .iter()
-            .any(|input| self.facts[input.index()].stride.is_some())
-    }
-
-    fn batched_steps(&self) -> Vec<&'a Step> {
-        self.flow
-            .steps
-            .iter()
-            .filter(|step| self.is_batched(step))
-            .collect()
-    }
-
-    fn follow(&mut self, index: usize, step: &Step) -> Option<()> {
-        for (position, &output) in step.outputs.iter().enumerate() {
-            let mut fact = Fact::default();
-            if self.is_batched(step) {
-                let inputs = step.inputs.iter().enumerate();
-                let mut strides = inputs.filter_map(|(input, value)| {
-                    let stride = self.facts[value.index()].stride?;
-                    Some(self.carry(step, input, stride, self.flow.ty(output)))
-                });
-                let first = strides.next()??;
-                fact.stride = Some(strides.all(|other| other == Some(first)).then_some(first)?);
-            } else {
-                fact.fingerprint = hash((format!("{:?}", step.op), position, self.operands(step)));
-                fact.producer = Some(index);
-            }
+                None => match Vec::from_iter((0..dims.len()).filter(|&axis| mentions(&dims[axis])))
+                    [..]
+                {
+                    [] => None,
+                    // Every sample gets the same.
+                    [axis] if matches!(step.op, Op::Broadcast) => Some(Carried {
+                        stride: self.per_sample(&product(&dims[axis..])).ok_or(DEPENDS)?,
+                        rows_apart: None,
+                    }),
+                    _ => return Err(DEPENDS),
+                },
+            };
             self.facts[output.index()] = fact;
         }
-        Some(())
-    }
-
-    fn operands(&self, step: &Step) -> u64 {
-        let inputs = step
-            .inputs
-            .iter()
-            .map(|input| self.facts[input.index()].fingerprint);
-        hash(inputs.collect::<Vec<_>>())
-    }
-
-    /// The stride in `output` of a batch that has `stride` in one of the step's inputs.
-    fn carry(
-        &self,
-        step: &Step,
-        input: usize,
-        stride: usize,
-        output: &TensorType,
-    ) -> Option<usize> {
-        let period = Some(stride * self.batch).filter(|&period| period > 0)?;
-        let ty = self.flow.ty(step.inputs[input]);
-        if let Some(offset) = step.op.view_offset() {
-            let first = offset * 8 / ty.element().bits() as usize;
-            return (first.is_multiple_of(period) && output.elements().is_multiple_of(period))
-                .then_some(stride);
+        if step.op.sizes().into_iter().any(mentions) {
+            Err(DEPENDS)
+        } else {
+            Ok(())
         }
-        let inner = |ty: &TensorType, axis: usize| ty.dims()[axis + 1..].iter().product::<usize>();
-        let axis = (0..ty.dims().len()).find(|&axis| {
-            stride.is_multiple_of(inner(ty, axis))
-                && (inner(ty, axis) * ty.dims()[axis]).is_multiple_of(period)
-        })?;
-        let carried = step.op.carried_axis(input, axis)?;
-        (output.dims().get(carried) == Some(&ty.dims()[axis]))
-            .then(|| stride / inner(ty, axis) * inner(output, carried))
     }
 
-    /// If `value` is the same at every position of `axis`, a fingerprint of what it repeats.
-    fn repeated(&self, value: Value, axis: usize) -> Option<u64> {
-        let Source::Constant(constant) = self.flow.source(value) else {
-            let step = &self.flow.steps[self.facts[value.index()].producer?];
-            return step.op.repeats_along(axis).then(|| self.operands(step));
+    /// `size` for one sample, if it is in proportion to their number.
+    fn per_sample(&self, size: &Size) -> Option<Size> {
+        size.exact_div(&self.samples.into())
+            .filter(|each| !each.mentions(self.samples))
+    }
+
+    /// What `output` carries of the batch in one of the step's inputs.
+    fn carry(&self, step: &Step, input: usize, output: Value) -> Option<Carried> {
+        let fact = |input: usize| self.facts[step.inputs[input].index()].as_ref();
+        let (Carried { stride, rows_apart }, from, to) = (
+            fact(input)?,
+            self.flow.ty(step.inputs[input]),
+            &self.flow.ty(output).dims,
+        );
+        let plain = |stride| {
+            Some(Carried {
+                stride,
+                rows_apart: None,
+            })
         };
-        repeated(constant, axis).map(hash)
+        let is_outermost =
+            || from.dims[0].as_symbol() == Some(self.samples) && to.first() == from.dims.first();
+        match &step.op {
+            // Each sample picks among its own rows.
+            Op::Gather { axis: 0 }
+                if fact(1).is_some_and(|indices| indices.rows_apart.is_some()) =>
+            {
+                let (rows, apart) = (
+                    &self.flow.ty(step.inputs[0]).dims,
+                    fact(1)?.rows_apart.as_ref()?,
+                );
+                let is_own = fact(0)?.stride == product(&rows[1..]) * apart
+                    && self.per_sample(&rows[0])? == *apart;
+                return plain(product(&to[1..])).filter(|_| is_own);
+            }
+            _ if rows_apart.is_some() => return None,
+            Op::Addresses { base, .. } if is_outermost() => {
+                return Some(Carried {
+                    stride: product(&to[1..]),
+                    rows_apart: Some(base[0].clone()).filter(|apart| !apart.is(0)),
+                });
+            }
+            Op::View(first) => {
+                let holds_whole_periods =
+                    self.per_sample(&product(to))?.exact_div(stride).is_some();
+                return plain(stride.clone()).filter(|_| {
+                    *first == 0 && holds_whole_periods && from.element == self.flow.element(output)
+                });
+            }
+            _ => {}
+        }
+        let axis = from
+            .dims
+            .iter()
+            .position(|dim| dim.mentions(self.samples))?;
+        let within = stride.exact_div(&product(&from.dims[axis + 1..]))?;
+        self.per_sample(&from.dims[axis])?.exact_div(&within)?;
+        let carried = self
+            .flow
+            .carried_axis(step, input, axis)
+            .filter(|&carried| to.get(carried) == Some(&from.dims[axis]))?;
+        plain(within * product(&to[carried + 1..]))
     }
-}
-
-fn hash(value: impl Hash) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    value.hash(&mut hasher);
-    hasher.finish()
 }

@@ -1,8 +1,7 @@
-//! What a program is compiled for: the kind of run, and the form of the caller's tensors.
+//! What a program is compiled for besides sizes: the kind of run, and the form of the caller's tensors.
 
-use crate::graph::{Dims, TensorType};
-
-use crate::ops::{self, Flow, Source, Value, apply};
+use crate::graph::Dims;
+use crate::ir::{Builder, Result, Size, Source, Type, Value, invalid, shape, unsupported};
 use crate::tensor::{ElementType, Layout};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,12 +24,18 @@ impl Form {
         element: None,
         layout: Layout::Nchw,
     };
+
+    /// Whether a program for `ours`, whose tensor then has the type `element`, takes this form.
+    pub(super) fn is_met_by(self, ours: Self, element: ElementType) -> bool {
+        self.layout == ours.layout
+            && (self.element == ours.element || self.element == Some(element))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Signature {
     pub(crate) mode: Mode,
-    pub(crate) inputs: Vec<(TensorType, Layout)>,
+    pub(crate) inputs: Vec<Form>,
     /// The labels of each loss, with their shape unless it follows from the output's.
     pub(crate) labels: Vec<(Form, Option<Dims>)>,
     /// `None` for an output that nobody reads.
@@ -39,69 +44,47 @@ pub(crate) struct Signature {
 
 /// Whether values may be converted at the boundary. Fractions are never cut off silently.
 pub(crate) fn converts(from: ElementType, to: ElementType) -> bool {
-    let number = |element| onnx_code(element).is_some() && element != ElementType::Bool;
-    from == to || (number(from) && number(to) && (to.is_float() || !from.is_float()))
+    let is_number = |element: ElementType| !element.is_quantized() && element != ElementType::Bool;
+    from == to || (is_number(from) && is_number(to) && (to.is_float() || !from.is_float()))
 }
 
-fn onnx_code(element: ElementType) -> Option<i64> {
-    use ElementType::*;
-    let codes = [
-        (F32, 1),
-        (U8, 2),
-        (I8, 3),
-        (U16, 4),
-        (I16, 5),
-        (I32, 6),
-        (I64, 7),
-        (F16, 10),
-        (F64, 11),
-        (U32, 12),
-        (U64, 13),
-        (BF16, 16),
-    ];
-    codes
-        .into_iter()
-        .find(|(known, _)| *known == element)
-        .map(|(_, code)| code)
-}
-
-fn convert(flow: &mut Flow, value: Value, to: ElementType) -> ops::Result<Value> {
-    let from = flow.element(value);
-    match onnx_code(to) {
-        _ if from == to => Ok(value),
-        Some(code) if converts(from, to) => apply(flow, "Cast", &[value], &[("to", code.into())]),
-        _ => Err(ops::unsupported!("{from} cannot be converted to {to}")),
+fn convert(b: &mut Builder, value: Value, to: ElementType) -> Result<Value> {
+    match b.element(value) {
+        from if converts(from, to) => b.cast(value, to),
+        from => Err(unsupported!("{from} cannot be converted to {to}")),
     }
-}
-
-fn transpose(flow: &mut Flow, value: Value, order: [i64; 4]) -> ops::Result<Value> {
-    apply(flow, "Transpose", &[value], &[("perm", order.into())])
 }
 
 /// The caller's tensor `index`, brought to the model's layout and the type `element`.
 pub(super) fn add_input(
-    flow: &mut Flow,
+    b: &mut Builder,
     index: usize,
-    (ty, layout): &(TensorType, Layout),
+    (form, dims): (Form, &[Size]),
     element: ElementType,
-) -> ops::Result<Value> {
-    let value = match (layout, ty.dims()) {
-        (Layout::Nhwc, &[n, c, h, w]) => {
-            let held = TensorType::new(ty.element(), &[n, h, w, c])?;
-            let held = flow.new_value(held, Source::Input(index));
-            transpose(flow, held, [0, 3, 1, 2])?
+) -> Result<Value> {
+    let held = form.element.unwrap_or(element);
+    let value = match (form.layout, dims) {
+        (Layout::Nhwc, [n, c, h, w]) => {
+            let held = b.new_value(&Type::new(held, &shape![n, h, w, c]), Source::Input(index))?;
+            b.transpose(held, &[0, 3, 1, 2])?
         }
-        (Layout::Nhwc, _) => return Err(ops::invalid!("NHWC needs four axes, not {ty}")),
-        _ => flow.new_value(ty.clone(), Source::Input(index)),
+        (Layout::Nhwc, _) => {
+            return Err(invalid!("NHWC needs four axes, not {held}{}", b.list(dims)));
+        }
+        _ => b.new_value(&Type::new(held, dims), Source::Input(index))?,
     };
-    convert(flow, value, element)
+    convert(b, value, element)
 }
 
 /// `value` as the caller wants it.
-pub(super) fn add_output(flow: &mut Flow, value: Value, form: Form) -> ops::Result<Value> {
-    let value = convert(flow, value, form.element.unwrap_or(flow.element(value)))?;
+pub(super) fn add_output(b: &mut Builder, value: Value, form: Form) -> Result<Value> {
+    let element = form.element.unwrap_or(b.element(value));
+    let value = convert(b, value, element)?;
     match form.layout {
-        Layout::Nhwc => transpose(flow, value, [0, 2, 3, 1]),
+        Layout::Nhwc if b.rank(value) != 4 => {
+            Err(invalid!("NHWC needs four axes, not {}", b.show(value)))
+        }
+        Layout::Nhwc => b.transpose(value, &[0, 2, 3, 1]),
         _ => Ok(value),
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::ops::RangeInclusive;
 
-use super::{CompileError, NodeFault};
+use super::error::{CompileError, NodeFault};
 use crate::graph::{Attribute, Graph, Model, Node, NodeKind};
 use crate::ops;
 

@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 
-use super::compiled::Shared;
 use super::session::{Session, check_length};
+use super::shared::Shared;
 use super::{Binding, Error, MemoryReport, Observer, Slot};
 use crate::compile::Mode;
 use crate::graph::TensorType;
@@ -16,8 +16,9 @@ use crate::tensor::{Element, Layout};
 /// Bindings and an arena over a [`CompiledModel`](super::CompiledModel). `'a` is the life of any
 /// memory that the bindings borrow.
 ///
-/// Bindings last from run to run. A run whose shapes are those of the last makes no heap
-/// allocation; new shapes are compiled and planned first, unless the model has met them lately.
+/// Bindings last from run to run. A run whose shapes are those of the last, or within the options'
+/// ranges, makes no heap allocation. Other shapes are compiled and planned first, unless the model
+/// has met them lately.
 /// While a [started](Self::start) run is in progress, other calls fail with [`Error::Running`].
 pub struct Execution<'a> {
     /// Away with the worker during a started run.

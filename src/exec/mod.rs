@@ -36,22 +36,27 @@
 
 mod binding;
 mod compiled;
+mod decoder;
 mod error;
 mod execution;
 mod machine;
 mod observer;
+mod operands;
+mod runner;
 mod session;
 mod shapes;
+mod shared;
+mod sharing;
 pub(crate) mod state;
 mod trace;
 
 pub use binding::Binding;
 pub use compiled::CompiledModel;
+pub use decoder::Decoder;
 pub use error::{Error, Slot};
 pub use execution::Execution;
 pub use observer::{Observer, Operation, Pass};
 pub use trace::ChromeTrace;
 
 pub use crate::compile::{Allow, CompileError, MemoryReport, NodeFault, Options, Training};
-pub use crate::ops::loss::{Loss, Reduction};
-pub use crate::ops::optimizer::Optimizer;
+pub use crate::formula::{Loss, Optimizer, Reduction};

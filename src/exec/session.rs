@@ -2,53 +2,75 @@
 
 use std::sync::Arc;
 
-use super::compiled::Shared;
-use super::machine::{Access, Boundary, Machine};
-use super::{Binding, Error, Loss, Observer, Slot, shapes};
+use super::binding::Binding;
+use super::error::{Error, Slot};
+use super::machine::Boundary;
+use super::observer::Observer;
+use super::runner::Runner;
+use super::shapes;
+use super::shared::{Setup, Shared};
+use crate::compile::labels::label_dims;
 use crate::compile::program::Program;
 use crate::compile::{Form, Mode, Signature, converts};
+use crate::formula::Loss;
 use crate::graph::TensorType;
-use crate::ops::loss::label_dims;
-use crate::pool::ErrorKind;
 use crate::tensor::{ElementType, Layout};
 
 /// Everything that a started run takes with it to its thread.
 pub(super) struct Session<'a> {
-    shared: Arc<Shared>,
+    runner: Runner,
     /// The inputs, then the labels of each loss.
     inputs: Vec<Option<Binding<'a>>>,
     outputs: Vec<Option<Binding<'a>>>,
     /// The present type of each input, in the element type of its binding.
     input_types: Vec<TensorType>,
-    /// The program of the last run or preparation that succeeded.
+    /// Of the last run or preparation that succeeded: its program, and the types of its inputs and outputs.
     pub(super) program: Arc<Program>,
-    /// Kept so that a warm run can fill it without allocating.
+    settled: [Vec<TensorType>; 2],
+    /// Kept so that a warm run can fill them without allocating.
     wanted: Signature,
-    machine: Option<Machine>,
+    lengths: Vec<i64>,
     losses: Vec<Option<f32>>,
     pub(super) observer: Option<Box<dyn Observer>>,
 }
 
 impl<'a> Session<'a> {
     pub(super) fn new(shared: Arc<Shared>) -> Self {
-        let program = shared.first.clone();
+        let (program, lengths) = (
+            shared.first.clone(),
+            shared.setup.lengths(&shared.first.domain),
+        );
+        let settled_at = if program.takes(&lengths, &mut Default::default()) {
+            lengths.clone()
+        } else {
+            program.domain.largest()
+        };
+        let types_at = |lengths: &[i64]| {
+            shapes::input_types(&shared.setup.model, &shared.setup.domain, lengths)
+                .expect("compiling checked these types")
+        };
         let unbound = |count| (0..count).map(|_| None).collect();
         Self {
             inputs: unbound(program.inputs.len()),
             outputs: unbound(program.outputs.len()),
-            input_types: program.inputs[..shared.model.inputs().len()].to_vec(),
+            input_types: types_at(&lengths),
+            settled: [types_at(&settled_at), program.output_types(&settled_at)],
             wanted: program.signature.clone(),
-            machine: None,
+            lengths,
             losses: vec![None; program.losses.len()],
             observer: None,
             program,
-            shared,
+            runner: Runner::new(shared),
         }
+    }
+
+    fn setup(&self) -> &Setup {
+        &self.runner.shared.setup
     }
 
     /// The outputs that have a loss; none for inference only.
     fn objectives(&self) -> &[(usize, Loss)] {
-        self.shared
+        self.setup()
             .options
             .training
             .as_ref()
@@ -110,12 +132,12 @@ impl<'a> Session<'a> {
     }
 
     pub(super) fn output_type(&self, index: usize) -> Result<&TensorType, Error> {
-        Ok(&self.program.outputs[self.position(Slot::Output(index))?].0)
+        Ok(&self.settled[1][self.position(Slot::Output(index))?])
     }
 
     pub(super) fn set_input_shape(&mut self, index: usize, dims: &[usize]) -> Result<(), Error> {
         let element = self.input_type(index)?.element();
-        let port = &self.shared.model.inputs()[index];
+        let port = &self.setup().model.inputs()[index];
         self.input_types[index] = shapes::input_type(port, index, element, dims)?;
         Ok(())
     }
@@ -131,11 +153,12 @@ impl<'a> Session<'a> {
         let position = self.position(slot)?;
         let ty = self.bound_type(slot, &binding)?;
         check_layout(slot, binding.layout, &ty)?;
-        // Once an input's shape has changed, only the next run can tell the others' shapes.
-        let mut shapes = self.input_types.iter().zip(&self.program.inputs);
+        // Once an input's shape has changed, or if its value matters, only the next run can tell
+        // the others' shapes.
+        let mut shapes = self.input_types.iter().zip(&self.settled[0]);
         if binding.shape.is_some()
             || matches!(slot, Slot::Input(_))
-            || shapes.all(|(a, b)| a.dims() == b.dims())
+            || (self.program.given.is_empty() && shapes.all(|(a, b)| a.dims() == b.dims()))
         {
             check_length(slot, &binding, &ty)?;
         }
@@ -144,7 +167,7 @@ impl<'a> Session<'a> {
                 check_conversion(
                     slot,
                     binding.element,
-                    self.shared.model.inputs()[index].element(),
+                    self.setup().model.inputs()[index].element(),
                 )?;
                 (self.input_types[position], binding.shape) = (ty, None);
             }
@@ -152,7 +175,7 @@ impl<'a> Session<'a> {
                 binding.bytes_mut().ok_or(Error::ReadOnly(slot))?;
                 check_conversion(
                     slot,
-                    self.shared.first.outputs[index].0.element(),
+                    self.runner.shared.first.output_element(index),
                     binding.element,
                 )?;
             }
@@ -168,7 +191,7 @@ impl<'a> Session<'a> {
             (Slot::Input(index), shape) => {
                 let dims = shape.as_deref().unwrap_or(self.input_type(index)?.dims());
                 return shapes::input_type(
-                    &self.shared.model.inputs()[index],
+                    &self.setup().model.inputs()[index],
                     index,
                     binding.element,
                     dims,
@@ -178,8 +201,13 @@ impl<'a> Session<'a> {
             (Slot::Output(index), None) => self.output_type(index)?.dims(),
             (Slot::Labels(output), None) => {
                 let loss = self.loss_of(output)?;
-                let usual = &self.shared.first.class_axes[loss];
-                let class_axis = *self.program.class_axes.get(loss).unwrap_or(usual);
+                let class_axis = self
+                    .program
+                    .losses
+                    .get(loss)
+                    .unwrap_or(&self.runner.shared.first.losses[loss])
+                    .2
+                    .class_axis();
                 &label_dims(
                     class_axis,
                     binding.element,
@@ -190,27 +218,16 @@ impl<'a> Session<'a> {
         shapes::tensor_type(slot, binding.element, dims)
     }
 
-    /// The program for the present shapes and bindings.
-    fn select(&mut self, mode: Mode) -> Result<Arc<Program>, Error> {
+    /// Finds the program for the present shapes and bindings.
+    fn select(&mut self, mode: Mode) -> Result<(), Error> {
         self.wanted.mode = mode;
         let form = |binding: &Binding<'_>| Form {
             element: Some(binding.element),
             layout: binding.layout,
         };
         let (inputs, labels) = self.inputs.split_at(self.input_types.len());
-        for ((wanted, ty), binding) in self
-            .wanted
-            .inputs
-            .iter_mut()
-            .zip(&self.input_types)
-            .zip(inputs)
-        {
-            *wanted = (
-                ty.clone(),
-                binding
-                    .as_ref()
-                    .map_or(Layout::Nchw, |binding| binding.layout),
-            );
+        for (wanted, binding) in self.wanted.inputs.iter_mut().zip(inputs) {
+            *wanted = binding.as_ref().map_or(Form::NATIVE, form);
         }
         for (wanted, binding) in self.wanted.labels.iter_mut().zip(labels) {
             *wanted = binding.as_ref().map_or((Form::NATIVE, None), |binding| {
@@ -223,78 +240,80 @@ impl<'a> Session<'a> {
                 .map(form)
                 .or((mode == Mode::Infer).then_some(Form::NATIVE));
         }
-        match self.program.serves(&self.wanted) {
-            true => Ok(self.program.clone()),
-            false => self.shared.program(&self.wanted),
-        }
+        let Setup {
+            domain, options, ..
+        } = &self.runner.shared.setup;
+        shapes::read_lengths(domain, options, &self.input_types, &mut self.lengths)?;
+        self.runner
+            .select(&self.wanted, &self.lengths, &self.inputs)
+    }
+
+    /// Makes the selected program the one that is reported.
+    fn settle(&mut self) {
+        let Runner {
+            program, sizing, ..
+        } = &self.runner;
+        self.program.clone_from(program);
+        self.settled[0].clone_from(&self.input_types);
+        self.settled[1]
+            .iter_mut()
+            .zip(&program.outputs)
+            .for_each(|(settled, (ty, _))| settled.clone_from(sizing.ty(*ty)));
     }
 
     pub(super) fn prepare(&mut self) -> Result<(), Error> {
-        self.program = self.select(self.shared.first.signature.mode)?;
-        Ok(())
+        self.select(self.runner.shared.first.signature.mode)
+            .map(|()| self.settle())
     }
 
-    fn check_bindings(&self, program: &Program) -> Result<(), Error> {
-        let inputs = (0..self.input_types.len()).map(Slot::Input);
-        let labels = self
-            .objectives()
+    fn check_bindings(&self) -> Result<(), Error> {
+        let Runner {
+            program, sizing, ..
+        } = &self.runner;
+        let inputs = (0..self.input_types.len()).map(Slot::Input).chain(
+            self.objectives()
+                .iter()
+                .map(|&(output, _)| Slot::Labels(output)),
+        );
+        let outputs = program
+            .outputs
             .iter()
-            .map(|&(output, _)| Slot::Labels(output));
-        for (slot, ty) in inputs.chain(labels).zip(&program.inputs) {
-            check_length(slot, self.binding(slot)?, ty)?;
-        }
-        for (index, (ty, operand)) in program.outputs.iter().enumerate() {
-            if operand.is_some() {
-                check_length(Slot::Output(index), self.binding(Slot::Output(index))?, ty)?;
-            }
-        }
-        Ok(())
+            .enumerate()
+            .filter_map(|(index, (ty, operand))| {
+                operand.as_ref().and(Some((Slot::Output(index), ty)))
+            });
+        inputs
+            .zip(program.inputs.iter().flatten())
+            .chain(outputs)
+            .try_for_each(|(slot, &ty)| check_length(slot, self.binding(slot)?, sizing.ty(ty)))
     }
 
     pub(super) fn run(&mut self, mode: Mode) -> Result<(), Error> {
         if mode != Mode::Infer && self.objectives().is_empty() {
             return Err(Error::InferenceOnly);
         }
-        let program = self.select(mode)?;
-        self.check_bindings(&program)?;
-        self.run_program(mode, &program)
-            .map_err(|error| match error {
-                Error::Pool(error) => match *error.kind() {
-                    ErrorKind::Io(kind) if !program.requests.is_streamed(error.tensor()) => {
-                        Error::TemporaryFile(std::io::Error::new(kind, error))
-                    }
-                    _ => Error::Pool(error),
-                },
-                other => other,
-            })?;
-        self.program = program;
-        Ok(())
-    }
-
-    fn run_program(&mut self, mode: Mode, program: &Arc<Program>) -> Result<(), Error> {
-        // The old arena goes before the new one comes, so that a budget holds throughout.
-        self.machine
-            .take_if(|machine| !Arc::ptr_eq(&machine.program, program));
-        let machine = match &mut self.machine {
-            Some(machine) => machine,
-            none => none.insert(Machine::new(program.clone(), self.shared.options.poison)?),
-        };
-        let boundary = Boundary {
-            inputs: &self.inputs,
-            outputs: &mut self.outputs,
-            losses: &mut self.losses,
-            observer: &mut self.observer,
-        };
-        // Locks are taken outside the kernels' threads, which must never wait for one.
-        let threads = &self.shared.threads;
-        if mode == Mode::Train {
-            let state = &mut *self.shared.write_state()?;
-            threads.install(|| machine.run(Access::Write(state), boundary))?;
-            state.step = state.step.saturating_add(1);
-        } else {
-            let state = &*self.shared.read_state()?;
-            threads.install(|| machine.run(Access::Read(state), boundary))?;
-        }
+        self.select(mode)?;
+        self.check_bindings()?;
+        let Self {
+            inputs,
+            outputs,
+            losses,
+            observer,
+            ..
+        } = self;
+        self.runner.run(
+            &self.wanted,
+            &self.lengths,
+            &mut Boundary {
+                inputs,
+                outputs,
+                losses,
+                observer,
+                caches: &mut [],
+                wants_outputs: true,
+            },
+        )?;
+        self.settle();
         Ok(())
     }
 }

@@ -4,6 +4,9 @@
 //! `version`, `step`, `optimizer` and `notes`, and its last tensor, `tenpool.crc32`, is the CRC-32
 //! of every byte before it. Reading and writing stream, so neither holds a copy of the weights.
 //!
+//! Large weights that are not trained stay in the model's file. A checkpoint that leaves any out is
+//! of version 2, and its `omitted` has the CRC-32 of each, by which another model is refused.
+//!
 //! ```
 //! use tenpool::exec::{CompiledModel, Loss, Optimizer, Options, Training};
 //! use tenpool::formats::checkpoint::{self, Checkpoint};
@@ -22,9 +25,8 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::io::Write;
-use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
@@ -32,12 +34,16 @@ use serde::{Deserialize, Serialize};
 use super::safetensors::{self, TensorFile};
 use super::seekable::in_chunks;
 use super::{FormatError, FormatErrorKind, write_atomically};
+use crate::arena::Store;
 use crate::exec::state::Entry;
 use crate::exec::{self, CompiledModel};
-use crate::graph::TensorType;
+use crate::graph::{Constant, TensorType};
 use crate::tensor::ElementType;
 
-const VERSION: u64 = 1;
+const WHOLE_VERSION: u64 = 1;
+const OMITTING_VERSION: u64 = 2;
+/// Smaller weights are saved even if they are not trained.
+const LARGEST_ALWAYS_SAVED: usize = 4 << 10;
 const METADATA_KEY: &str = "tenpool";
 const CHECKSUM: &str = "tenpool.crc32";
 /// Far beyond any real run, and leaves the step counter room to grow.
@@ -49,6 +55,24 @@ struct Header {
     step: u64,
     optimizer: String,
     notes: String,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    omitted: BTreeMap<String, u32>,
+}
+
+/// Of a weight's shape, then its bytes.
+fn fingerprint(weight: &Constant) -> Result<u32, FormatError> {
+    let mut checksum = crc32fast::Hasher::new();
+    weight
+        .tensor_type()
+        .dims()
+        .iter()
+        .for_each(|&dim| checksum.update(&(dim as u64).to_le_bytes()));
+    in_chunks(weight.tensor_type().bytes() as u64, |at, chunk| {
+        Ok(weight
+            .read_at(at as usize, chunk)
+            .map(|()| checksum.update(chunk))?)
+    })?;
+    Ok(checksum.finalize())
 }
 
 /// Writes `model`'s state between two steps to `path`, whole or not at all.
@@ -56,15 +80,30 @@ struct Header {
 /// `notes` is the caller's own, such as its place in the data set.
 pub fn save(path: impl AsRef<Path>, model: &CompiledModel, notes: &str) -> Result<(), FormatError> {
     let state = model.lock_state()?;
-    let entries: Vec<Entry> = state.entries().collect();
+    let all: Vec<Entry> = state.entries().collect();
+    let (mut entries, mut names, mut omitted) = (Vec::new(), Vec::new(), BTreeMap::new());
+    for (name, entry) in self::names(model, &all).into_iter().zip(all) {
+        if state.is_original(&entry)
+            && (entry.ty.bytes() > LARGEST_ALWAYS_SAVED || entry.ty.element().is_quantized())
+        {
+            omitted.insert(name, fingerprint(&model.model().weights()[entry.weight].1)?);
+        } else {
+            names.push(name);
+            entries.push(entry);
+        }
+    }
     let header = Header {
-        version: VERSION,
+        version: if omitted.is_empty() {
+            WHOLE_VERSION
+        } else {
+            OMITTING_VERSION
+        },
+        omitted,
         step: state.step,
         optimizer: model.training()?.optimizer.name().into(),
         notes: notes.into(),
     };
     let header = serde_json::to_string(&header).map_err(FormatError::malformed)?;
-    let names = names(model, &entries);
     let checksum_type = TensorType::new(ElementType::U8, &[4])?;
     let tensors = names
         .iter()
@@ -105,7 +144,7 @@ impl Checkpoint {
         let stated = tensors.tensor(CHECKSUM)?.to_vec::<u8>()?;
         let mut checksum = crc32fast::Hasher::new();
         in_chunks(tensors.length - 4, |at, chunk| {
-            tensors.file.read_exact_at(chunk, at)?;
+            Store::read(&*tensors.file, at, chunk)?;
             checksum.update(chunk);
             Ok(())
         })?;
@@ -141,26 +180,46 @@ impl Checkpoint {
         let names = names(model, &entries);
         let mut sources = Vec::new();
         for (name, entry) in names.iter().zip(&entries) {
+            if let Some(&saved) = self
+                .header
+                .omitted
+                .get(name)
+                .filter(|_| entry.moment.is_none())
+            {
+                let original = &model.model().weights()[entry.weight].1;
+                if fingerprint(original)? != saved {
+                    return Err(mismatch(format!(
+                        "it was trained with another {name:?}, which it does not hold"
+                    )));
+                }
+                sources.push((!state.is_original(entry)).then(|| original.clone()));
+                continue;
+            }
             let source = self.tensors.tensor(name);
             let source = source.map_err(|_| mismatch(format!("it lacks {name:?}")))?;
             if *source.tensor_type() != entry.ty {
                 let (saved, wanted) = (source.tensor_type(), &entry.ty);
                 return Err(mismatch(format!("its {name:?} is {saved}, not {wanted}")));
             }
-            sources.push(source);
+            sources.push(Some(source.into_constant()));
         }
         let used: HashSet<&str> = names.iter().map(String::as_str).chain([CHECKSUM]).collect();
         if let Some(extra) = self
             .tensors
             .names()
             .iter()
+            .chain(self.header.omitted.keys())
             .find(|name| !used.contains(&name[..]))
         {
             return Err(mismatch(format!("it also has {extra:?}")));
         }
-        for (entry, source) in entries.iter().zip(sources) {
+        for (entry, source) in entries
+            .iter()
+            .zip(sources)
+            .filter_map(|(entry, source)| Some((entry, source?)))
+        {
             in_chunks(entry.ty.bytes() as u64, |at, chunk| {
-                source.read_bytes(at as usize, chunk)?;
+                source.read_at(at as usize, chunk)?;
                 Ok(state.write(entry, at as usize, chunk)?)
             })?;
         }
@@ -183,8 +242,10 @@ fn read_header(tensors: &TensorFile) -> Result<Header, FormatError> {
         text.ok_or_else(|| FormatError::malformed("a safetensors file, but no checkpoint"))?;
     let damaged = |error| FormatError::malformed(error).about("the checkpoint's metadata");
     let Versioned { version } = serde_json::from_str(text).map_err(damaged)?;
-    if version != VERSION {
-        let message = format!("checkpoint version {version} is not supported, only {VERSION}");
+    if !(WHOLE_VERSION..=OMITTING_VERSION).contains(&version) {
+        let message = format!(
+            "checkpoint version {version} is not supported, only {WHOLE_VERSION} and {OMITTING_VERSION}"
+        );
         return Err(FormatError::unsupported(message));
     }
     let header: Header = serde_json::from_str(text).map_err(damaged)?;

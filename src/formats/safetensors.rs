@@ -20,13 +20,14 @@ use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::io::Write;
-use std::os::unix::fs::FileExt;
+
 use std::path::Path;
 use std::sync::Arc;
 
 use ::safetensors::tensor::{Dtype, Metadata, TensorInfo};
 
 use super::{FormatError, seekable, write_atomically};
+use crate::arena::Store;
 use crate::graph::{Constant, FileRange, TensorType};
 use crate::tensor::{Element, ElementType};
 
@@ -75,13 +76,13 @@ impl TensorFile {
         let after_prefix = length.checked_sub(PREFIX_BYTES);
         let after_prefix = after_prefix.ok_or_else(|| corrupt("it has no header"))?;
         let mut prefix = [0; PREFIX_BYTES as usize];
-        file.read_exact_at(&mut prefix, 0)?;
+        Store::read(&*file, 0, &mut prefix)?;
         let header_bytes = u64::from_le_bytes(prefix);
         let data_bytes = after_prefix.checked_sub(header_bytes);
         let data_bytes = data_bytes.ok_or_else(|| corrupt("its header is longer than the file"))?;
         check_header_size(header_bytes)?;
         let mut text = vec![0; header_bytes as usize];
-        file.read_exact_at(&mut text, PREFIX_BYTES)?;
+        Store::read(&*file, PREFIX_BYTES, &mut text)?;
         let header: Metadata = serde_json::from_slice(&text).map_err(corrupt)?;
         if header.data_len() as u64 != data_bytes {
             let claimed = header.data_len();
@@ -140,7 +141,11 @@ impl StoredTensor {
 
     /// Reads the whole tensor. Fails on another element type.
     pub fn to_vec<T: Element>(&self) -> Result<Vec<T>, FormatError> {
-        Ok(Constant::in_file(self.ty.clone(), self.range.clone()).to_vec()?)
+        Ok(self.clone().into_constant().to_vec()?)
+    }
+
+    pub(super) fn into_constant(self) -> Constant {
+        Constant::in_file(self.ty, self.range)
     }
 
     /// Fills `target` from index `first` of the outermost axis onwards. Fails past the end.
@@ -149,13 +154,13 @@ impl StoredTensor {
         self.read_bytes(first.saturating_mul(self.ty.bytes() / rows), target)
     }
 
-    pub(super) fn read_bytes(&self, start: usize, target: &mut [u8]) -> Result<(), FormatError> {
+    fn read_bytes(&self, start: usize, target: &mut [u8]) -> Result<(), FormatError> {
         if start.saturating_add(target.len()) > self.ty.bytes() {
             let message = format!("a read past the end of {}", self.ty);
             return Err(FormatError::malformed(message));
         }
         let offset = self.range.offset + start as u64;
-        Ok(self.range.file.read_exact_at(target, offset)?)
+        Ok(Store::read(&*self.range.file, offset, target)?)
     }
 }
 

@@ -26,6 +26,8 @@ pub struct Graph {
     pub(crate) first_weight: usize,
     /// Values for attributes that a call leaves out.
     pub(crate) defaults: Vec<(String, Attribute)>,
+    /// The types that the model's file states for values, which matter only where a node is not understood.
+    pub(crate) stated: HashMap<String, (ElementType, Vec<Dim>)>,
     /// Names read here and defined in a graph around this one.
     pub(crate) captures: BTreeSet<String>,
     /// Edges run from producer to consumer. Operand order is in the nodes.
@@ -91,6 +93,7 @@ impl GraphBuilder {
             weights: Vec::new(),
             first_weight: 0,
             defaults: Vec::new(),
+            stated: HashMap::new(),
             captures: BTreeSet::new(),
             dag: DiGraph::new(),
             order: Vec::new(),

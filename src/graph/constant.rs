@@ -77,7 +77,7 @@ impl Constant {
         let mut values = Vec::new();
         values.try_reserve_exact(self.ty.elements())?;
         values.resize(self.ty.elements(), T::zeroed());
-        self.read_into(bytemuck::cast_slice_mut(&mut values))?;
+        self.read_at(0, bytemuck::cast_slice_mut(&mut values))?;
         Ok(values)
     }
 
@@ -96,14 +96,16 @@ impl Constant {
         }
     }
 
-    /// Fills `target`, which has this constant's size.
-    pub(crate) fn read_into(&self, target: &mut [u8]) -> io::Result<()> {
+    /// Fills `target` from byte `at` on, within this constant's size.
+    pub(crate) fn read_at(&self, at: usize, target: &mut [u8]) -> io::Result<()> {
         match &self.data {
             Data::Memory(words) => {
-                target.copy_from_slice(&bytemuck::cast_slice(words)[..self.ty.bytes()]);
+                target.copy_from_slice(&bytemuck::cast_slice(words)[at..][..target.len()]);
                 Ok(())
             }
-            Data::File(range) => crate::arena::Store::read(&*range.file, range.offset, target),
+            Data::File(range) => {
+                crate::arena::Store::read(&*range.file, range.offset + at as u64, target)
+            }
         }
     }
 
@@ -113,7 +115,10 @@ impl Constant {
             return Ok(self.clone());
         }
         let mut words = Self::zeroed_words(&self.ty)?;
-        self.read_into(&mut bytemuck::cast_slice_mut(&mut words)[..self.ty.bytes()])?;
+        self.read_at(
+            0,
+            &mut bytemuck::cast_slice_mut(&mut words)[..self.ty.bytes()],
+        )?;
         Ok(Self::from_words(self.ty.clone(), words))
     }
 

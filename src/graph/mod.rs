@@ -37,7 +37,7 @@ pub use types::{Dim, Port, TensorType};
 
 pub(crate) use constant::FileRange;
 pub(crate) use node::NodeKind;
-pub(crate) use types::Dims;
+pub(crate) use types::{Dims, onnx_element};
 
 /// The most axes a tensor may have.
 pub(crate) const MAX_RANK: usize = 12;

@@ -19,6 +19,8 @@ pub enum Attribute {
     Floats(Vec<f32>),
     /// Text.
     Text(String),
+    /// A list of texts.
+    Texts(Vec<String>),
     /// A tensor.
     Tensor(Constant),
     /// A branch, which may read the values of the graphs around it.

@@ -87,15 +87,76 @@ impl Port {
 }
 
 /// An element type and a concrete shape, whose size is known not to overflow.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub struct TensorType {
     element: ElementType,
     dims: Dims,
 }
 
+impl Clone for TensorType {
+    fn clone(&self) -> Self {
+        Self {
+            element: self.element,
+            dims: self.dims.clone(),
+        }
+    }
+
+    /// Keeps the room for its axes, so that a run need not allocate.
+    fn clone_from(&mut self, source: &Self) {
+        self.element = source.element;
+        self.dims.clone_from(&source.dims);
+    }
+}
+
+/// The type that ONNX numbers `code`.
+pub(crate) fn onnx_element(code: i64) -> Option<ElementType> {
+    use ElementType::*;
+    let known = [
+        (1, F32),
+        (2, U8),
+        (3, I8),
+        (4, U16),
+        (5, I16),
+        (6, I32),
+        (7, I64),
+        (9, Bool),
+        (10, F16),
+        (11, F64),
+        (12, U32),
+        (13, U64),
+        (16, BF16),
+        (21, QU4),
+        (22, QI4),
+    ];
+    known
+        .into_iter()
+        .find(|&(own, _)| own == code)
+        .map(|(_, element)| element)
+}
+
 impl TensorType {
     /// Fails above 12 axes or 4 TiB.
     pub fn new(element: ElementType, dims: &[usize]) -> Result<Self, GraphError> {
+        Self::check(element, dims)?;
+        Ok(Self {
+            element,
+            dims: dims.into(),
+        })
+    }
+
+    /// Changes it where it is. After a failure it must be set again.
+    pub(crate) fn set(
+        &mut self,
+        element: ElementType,
+        dims: impl Iterator<Item = usize>,
+    ) -> Result<(), GraphError> {
+        self.element = element;
+        self.dims.clear();
+        self.dims.extend(dims);
+        Self::check(element, &self.dims)
+    }
+
+    fn check(element: ElementType, dims: &[usize]) -> Result<(), GraphError> {
         if dims.len() > MAX_RANK {
             return Err(GraphError::Limit {
                 what: "axes in a tensor",
@@ -113,10 +174,7 @@ impl TensorType {
                 what: "bytes in a tensor",
                 limit,
             })?;
-        Ok(Self {
-            element,
-            dims: dims.into(),
-        })
+        Ok(())
     }
 
     /// The element type.

@@ -1,14 +1,13 @@
 //! Operators that make a tensor from attributes and parameters.
 
-use super::Accepts::Any;
-use super::cast::{WIDE_BLOCK, Wide, cast, element_type, scalar};
-use super::elementwise::{Rule, add, combine, multiply, select, where_true};
-use super::movement::{broadcast, slice_axis};
-use super::registry::{define, one};
-use super::view::reshape;
-use super::{Definition, Flow, Io, Op, Result, Site, Value, check, invalid, unsupported};
-use crate::graph::Dims;
-use crate::tensor::ElementType::{self, F32, I16, I32, I64};
+use super::check;
+use super::definition::Accepts::Any;
+use super::definition::Halves::Untouched;
+use super::definition::{Definition, define, one};
+use super::site::Site;
+use crate::formula::Rule;
+use crate::ir::{Builder, Op, Result, Shape, Size, Value, invalid, unsupported};
+use crate::tensor::ElementType::{F32, I16, I32, I64};
 
 pub(super) const DEFINITIONS: &[Definition] = &[
     define(
@@ -21,179 +20,148 @@ pub(super) const DEFINITIONS: &[Definition] = &[
             Any("value_int"),
             Any("value_ints"),
         ],
-        |flow, site| one(constant(flow, site)),
+        |b, site| one(constant(b, site)),
     ),
-    define("ConstantOfShape", 1, &[Any("value")], |flow, site| {
-        let dims = check::lengths(&flow.integers(site.input(0)?, "shape")?, "shape")?;
+    define("ConstantOfShape", 1, &[Any("value")], |b, site| {
+        let dims = check::lengths_in(b, site.input(0)?, "shape")?;
         let value = match site.tensor("value")? {
-            Some(value) => flow.add_constant(value)?,
-            None => scalar(flow, F32, 0.0)?,
+            Some(value) => b.constant(value)?,
+            None => b.scalar(F32, 0.0)?,
         };
-        let value = reshape(flow, value, &[])?;
-        one(broadcast(flow, value, &dims))
+        let value = b.reshape(value, &[])?;
+        one(b.broadcast(value, &dims))
     }),
-    // The stash type applies only to half-precision ranges, which are refused.
-    define("Range", 3, &[Any("stash_type")], |f, s| one(range(f, s))),
-    define("Trilu", 2, &[Any("upper")], |flow, site| {
-        let x = site.input(0)?;
+    // Half-precision ranges are computed in `f32`, whatever the stash type.
+    define("Range", 3, &[Any("stash_type")], |b, s| one(range(b, s))),
+    define("Trilu", 2, &[Any("upper")], |b, site| {
         let diagonal = match site.optional(1) {
-            Some(k) => check::single(&flow.integers(k, "diagonal")?, "diagonal")?,
-            None => 0,
+            Some(k) => check::single(&b.sizes(k, "diagonal")?, "diagonal")?,
+            None => Size::ZERO,
         };
-        let upper = check::flag(site, "upper", true)?;
-        let rule = if upper {
-            Rule::GreaterOrEqual
-        } else {
-            Rule::LessOrEqual
-        };
-        let kept = band(flow, &flow.dims(x), rule, diagonal)?;
-        one(where_true(flow, kept, x))
+        let (x, rule) = (
+            site.input(0)?,
+            if check::flag(site, "upper", true)? {
+                Rule::GreaterOrEqual
+            } else {
+                Rule::LessOrEqual
+            },
+        );
+        let dims = b.dims(x);
+        let kept = b.diagonal(&dims, rule, &diagonal)?;
+        one(b.where_true(kept, x))
     }),
-    define("EyeLike", 1, &[Any("dtype"), Any("k")], |flow, site| {
-        let ty = flow.ty(site.input(0)?).clone();
-        if ty.dims().len() != 2 {
-            return Err(invalid!("its input is {ty}, not a matrix"));
+    define("EyeLike", 1, &[Any("dtype"), Any("k")], |b, site| {
+        let ty = b.ty(site.input(0)?).clone();
+        if ty.dims.len() != 2 {
+            return Err(invalid!(
+                "its input is {}, not a matrix",
+                b.show(site.input(0)?)
+            ));
         }
-        let element = site.int("dtype")?.map_or(Ok(ty.element()), element_type)?;
-        let ones = band(flow, ty.dims(), Rule::Equal, site.int("k")?.unwrap_or(0))?;
-        one(cast(flow, ones, element))
-    }),
-    define("OneHot", 3, &[Any("axis")], |f, s| one(one_hot(f, s))),
+        let element = site
+            .int("dtype")?
+            .map_or(Ok(ty.element), check::element_type)?;
+        let ones = b.diagonal(&ty.dims, Rule::Equal, &site.int("k")?.unwrap_or(0).into())?;
+        one(b.cast(ones, element))
+    })
+    .with(Untouched),
+    define("OneHot", 3, &[Any("axis")], |b, s| one(one_hot(b, s))).with(Untouched),
 ];
 
-fn constant(flow: &mut Flow, site: &Site<'_>) -> Result<Value> {
+fn constant(b: &mut Builder, site: &Site<'_>) -> Result<Value> {
     if site.attributes.len() != 1 {
         Err(invalid!("it needs exactly one attribute"))
     } else if let Some(tensor) = site.tensor("value")? {
-        flow.add_constant(tensor)
+        b.constant(tensor)
     } else if let Some(value) = site.float("value_float")? {
-        flow.literal(&[], &[value])
+        b.literal(&[], &[value])
     } else if let Some(values) = site.floats("value_floats")? {
-        flow.literal(&[values.len()], values)
+        b.literal(&[values.len()], values)
     } else if let Some(value) = site.int("value_int")? {
-        flow.literal(&[], &[value])
+        b.literal(&[], &[value])
     } else {
         let values = check::required(site.ints("value_ints")?, "its value")?;
-        flow.literal(&[values.len()], values)
+        b.literal(&[values.len()], values)
     }
 }
 
-fn range(flow: &mut Flow, site: &Site<'_>) -> Result<Value> {
+fn range(b: &mut Builder, site: &Site<'_>) -> Result<Value> {
     let inputs = [site.input(0)?, site.input(1)?, site.input(2)?];
-    check::same_type(flow, inputs[0], inputs[1])?;
-    let element = check::same_type(flow, inputs[0], inputs[2])?;
-    let [start, limit, delta] = inputs.map(|input| flow.parameter(input, "range"));
-    let constants = [start?, limit?, delta?];
-    if constants.iter().any(|c| c.tensor_type().elements() != 1) {
+    b.same_type(inputs[0], inputs[1])?;
+    let element = b.same_type(inputs[0], inputs[2])?;
+    if !matches!(element, F32 | I16 | I32 | I64) {
+        return Err(unsupported!("a range of {element}"));
+    }
+    if !inputs
+        .iter()
+        .all(|&input| b.symbols.equal(&b.ty(input).elements(), 1))
+    {
         return Err(invalid!(
             "its start, limit and delta must each be one number"
         ));
     }
-    let bytes = constants.each_ref().map(|c| c.bytes().unwrap_or_default());
-    let count = match element {
-        F32 => {
-            let [start, limit, delta] = bytes.map(|bytes| f64::at(element, bytes, 0));
-            let count = ((limit - start) / delta).ceil();
-            count.is_finite().then_some(count as usize)
+    let endless = || invalid!("its range never ends");
+    let count = if element == F32 && inputs.iter().any(|&input| b.known_sizes(input).is_none()) {
+        let [start, limit, delta] = inputs.map(|input| {
+            b.floats(input, "range")
+                .map(|numbers| f64::from(numbers[0]))
+        });
+        let count = ((limit? - start?) / delta?).ceil();
+        Size::from(
+            count
+                .is_finite()
+                .then_some(count as usize)
+                .ok_or_else(endless)?,
+        )
+    } else {
+        let [start, limit, delta] = inputs.map(|input| {
+            let wide = b.cast(input, I64)?;
+            check::single(&b.sizes(wide, "range")?, "range")
+        });
+        let (start, delta) = (
+            start?,
+            Some(b.symbols.pin(&delta?).clamp(-check::FAR, check::FAR))
+                .filter(|&delta| delta != 0)
+                .ok_or_else(endless)?,
+        );
+        let count = (b.symbols.most(&((limit? - &start) * delta.signum()), 0) + (delta.abs() - 1))
+            .floor_div(delta.abs());
+        if delta == 1 {
+            return b.add(Op::Count(start), &[], element, &[count]);
         }
-        I16 | I32 | I64 => {
-            let [start, limit, delta] = bytes.map(|bytes| i128::from(i64::at(element, bytes, 0)));
-            let count = (limit - start + delta - delta.signum()).checked_div(delta);
-            count.and_then(|count| usize::try_from(count.max(0)).ok())
-        }
-        _ => return Err(unsupported!("a range of {element}")),
+        count
     };
-    let count = count.ok_or_else(|| invalid!("its range never ends"))?;
-    let mut scalar = |index: usize| {
-        let value = flow.add_constant(&constants[index])?;
-        reshape(flow, value, &[])
-    };
-    let (start, delta) = (scalar(0)?, scalar(2)?);
-    let steps = flow.add(Count { element, first: 0 }, &[], element, &[count])?;
-    let distances = multiply(flow, steps, delta)?;
-    add(flow, distances, start)
+    let steps = b.add(Op::Count(Size::ZERO), &[], element, &[count])?;
+    let (start, delta) = (b.reshape(inputs[0], &[])?, b.reshape(inputs[2], &[])?);
+    let distances = b.multiply(steps, delta)?;
+    b.plus(distances, start)
 }
 
-/// `first`, `first + 1` and so on, along the one axis of `dims` that may be longer than one.
-pub(super) fn count(flow: &mut Flow, first: i64, dims: &[usize]) -> Result<Value> {
-    flow.add(
-        Count {
-            element: I64,
-            first,
-        },
-        &[],
-        I64,
-        dims,
-    )
-}
-
-/// Whether `rule` holds between each column and its row plus `diagonal`, over the last two axes.
-pub(super) fn band(flow: &mut Flow, dims: &[usize], rule: Rule, diagonal: i64) -> Result<Value> {
-    let &[.., rows, columns] = dims else {
-        return Err(invalid!("its input has shape {dims:?}, with no matrix"));
-    };
-    let rows = count(
-        flow,
-        diagonal.clamp(-(rows as i64), columns as i64),
-        &[rows, 1],
-    )?;
-    let columns = count(flow, 0, &[columns])?;
-    combine(flow, rule, columns, rows)
-}
-
-fn one_hot(flow: &mut Flow, site: &Site<'_>) -> Result<Value> {
-    let indices = cast(flow, site.input(0)?, I64)?;
-    let depth = cast(flow, site.input(1)?, I64)?;
-    let depth = check::single(
-        &check::lengths(&flow.integers(depth, "depth")?, "depth")?,
-        "depth",
-    )?;
-    let mut dims = flow.dims(indices);
-    let axis = check::axis(site.int("axis")?.unwrap_or(-1), dims.len() + 1)?;
-    let mut along = Dims::from_elem(1, dims.len());
-    along.insert(axis, depth);
-    dims.insert(axis, 1);
-    let indices = reshape(flow, indices, &dims)?;
-    let mut matches = |first| {
-        let classes = count(flow, first, &along)?;
-        combine(flow, Rule::Equal, indices, classes)
-    };
-    let mut hot = matches(0)?;
-    if site.opset >= 11 {
-        let from_end = matches(-(depth as i64))?;
-        hot = combine(flow, Rule::Or, hot, from_end)?;
-    }
-    flow.exclude_if_weight(site.input(2)?);
-    let values = reshape(flow, site.input(2)?, &[2])?;
-    let (off, on) = (
-        slice_axis(flow, values, 0, 0..1)?,
-        slice_axis(flow, values, 0, 1..2)?,
+fn one_hot(b: &mut Builder, site: &Site<'_>) -> Result<Value> {
+    let (indices, depth) = (b.cast(site.input(0)?, I64)?, b.cast(site.input(1)?, I64)?);
+    let (depth, mut dims) = (
+        check::single(&check::lengths_in(b, depth, "depth")?, "depth")?,
+        b.dims(indices),
     );
-    select(flow, hot, on, off)
-}
-
-#[derive(Debug)]
-struct Count {
-    element: ElementType,
-    first: i64,
-}
-
-impl Op for Count {
-    fn name(&self) -> &str {
-        "Range"
+    let axis = check::axis(site.int("axis")?.unwrap_or(-1), dims.len() + 1)?;
+    let mut along = Shape::from_elem(Size::ONE, dims.len());
+    along.insert(axis, depth.clone());
+    dims.insert(axis, Size::ONE);
+    let indices = b.reshape(indices, &dims)?;
+    let matches = |b: &mut Builder, first: Size| {
+        let classes = b.count(first, &along)?;
+        b.combine(Rule::Equal, indices, classes)
+    };
+    let mut hot = matches(b, Size::ZERO)?;
+    if site.opset >= 11 {
+        let from_end = matches(b, depth * -1)?;
+        hot = b.combine(Rule::Or, hot, from_end)?;
     }
-
-    fn run(&self, io: &mut Io<'_, '_>) -> Result<()> {
-        let width = self.element.bits() as usize / 8;
-        for (index, output) in io
-            .output::<u8>(0)?
-            .chunks_mut(WIDE_BLOCK * width)
-            .enumerate()
-        {
-            let first = self.first + (index * WIDE_BLOCK) as i64;
-            let block: [i64; WIDE_BLOCK] = std::array::from_fn(|at| first + at as i64);
-            i64::write(self.element, output, 0, &block);
-        }
-        Ok(())
-    }
+    b.exclude_if_weight(site.input(2)?);
+    let values = b.reshape(site.input(2)?, &[2.into()])?;
+    let (off, on) = (
+        b.slice_axis(values, 0, 0, 1)?,
+        b.slice_axis(values, 0, 1, 1)?,
+    );
+    b.select(hot, on, off)
 }

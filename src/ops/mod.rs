@@ -1,50 +1,83 @@
-//! Operators, a module per family: shape rule, aliasing, scratch, gradient and kernel together.
+//! ONNX operators, a module for each family: each checks its node and states it in the
+//! intermediate form.
 //!
-//! A [`Definition`] lowers one ONNX operator to steps of a [`Flow`], where every shape is known.
-//! Each step runs an [`Op`]. Gradients are stated for ops, as further steps, so an operator that
-//! is lowered to other operators needs none of its own.
+//! Families use the [`Builder`](crate::ir::Builder) and the helpers `check`, `definition`, `heads`,
+//! `site` and `window`, and never each other. An operator that existing steps can express needs
+//! nothing but its [`Definition`]: kernels, gradients and fusion belong to the steps.
 
-pub(crate) mod accumulate;
+mod activation;
+mod arithmetic;
 mod attention;
-pub(crate) mod branch;
-pub(crate) mod cast;
+mod cast;
 mod check;
-pub(crate) mod conv;
-pub(crate) mod custom;
-pub(crate) mod dense;
+mod conv;
+mod definition;
 mod dropout;
-pub(crate) mod elementwise;
-mod fault;
-mod flow;
-mod fold;
 mod gather;
 mod generate;
-mod kernel;
-pub(crate) mod loss;
-pub(crate) mod matmul;
-pub(crate) mod movement;
-pub(crate) mod norm;
-pub(crate) mod optimizer;
-pub(crate) mod pooling;
-pub(crate) mod reduce;
-mod registry;
+mod grouped_attention;
+mod heads;
+mod logic;
+mod low_bit;
+mod matmul;
+mod movement;
+mod norm;
+mod pad;
+mod pooling;
+mod quantize;
+mod recurrent;
+mod reduce;
 mod resize;
+mod rotary;
 mod sequence;
 mod shape;
 mod site;
-pub(crate) mod softmax;
-pub(crate) mod spill;
-mod sweep;
+mod slice;
+mod softmax;
 #[cfg(test)]
 mod tests;
-pub(crate) mod view;
-mod walk;
+mod window;
 
-pub(crate) use fault::{Fault, Result, invalid, unsupported};
-pub(crate) use flow::{Flow, Source, Step, Value, Values};
-pub(crate) use kernel::{Backward, Gradients, Io, MAX_INPUTS, MAX_OUTPUTS, Op, Round};
-pub(crate) use registry::{Accepts, Definition, apply, find};
+#[cfg(test)]
+pub(crate) use definition::Accepts;
+pub(crate) use definition::{Definition, Halves};
 pub(crate) use site::Site;
 
 /// The newest version of ONNX's operator set that the definitions follow.
 pub(crate) const NEWEST_OPSET: i64 = 29;
+
+const FAMILIES: &[&[Definition]] = &[
+    activation::DEFINITIONS,
+    arithmetic::DEFINITIONS,
+    attention::DEFINITIONS,
+    cast::DEFINITIONS,
+    conv::DEFINITIONS,
+    dropout::DEFINITIONS,
+    gather::DEFINITIONS,
+    generate::DEFINITIONS,
+    grouped_attention::DEFINITIONS,
+    logic::DEFINITIONS,
+    low_bit::DEFINITIONS,
+    matmul::DEFINITIONS,
+    movement::DEFINITIONS,
+    norm::DEFINITIONS,
+    pad::DEFINITIONS,
+    pooling::DEFINITIONS,
+    quantize::DEFINITIONS,
+    recurrent::DEFINITIONS,
+    reduce::DEFINITIONS,
+    resize::DEFINITIONS,
+    rotary::DEFINITIONS,
+    sequence::DEFINITIONS,
+    shape::DEFINITIONS,
+    slice::DEFINITIONS,
+    softmax::DEFINITIONS,
+];
+
+pub(crate) fn definitions() -> impl Iterator<Item = &'static Definition> {
+    FAMILIES.iter().copied().flatten()
+}
+
+pub(crate) fn find(name: &str) -> Option<&'static Definition> {
+    definitions().find(|definition| definition.name == name)
+}

@@ -1,7 +1,7 @@
 //! A node as its operator's definition sees it.
 
-use super::{Result, Value, invalid};
 use crate::graph::{Attribute, Constant};
+use crate::ir::{Result, Value, invalid};
 
 pub(crate) struct Site<'a> {
     pub(crate) opset: i64,
@@ -45,6 +45,7 @@ impl<'a> Site<'a> {
         float: Float(value) => *value, f32, "a number";
         floats: Floats(values) => values, &'a [f32], "a list of numbers";
         text: Text(text) => text, &'a str, "text";
+        texts: Texts(texts) => texts, &'a [String], "a list of texts";
         tensor: Tensor(tensor) => tensor, &'a Constant, "a tensor";
     }
 }

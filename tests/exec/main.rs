@@ -3,11 +3,14 @@
 
 mod bindings;
 mod budgets;
+mod decoder;
 mod losses;
 mod memory;
 mod random;
+mod ranges;
 mod refusals;
 mod runs;
+mod streaming;
 mod subgraphs;
 mod support;
 mod training;

@@ -10,10 +10,10 @@ use tenpool::graph::{Constant, Model};
 use crate::budgets::{budgeted, smallest};
 use crate::support::*;
 
-const WIDTH: usize = 48;
+pub const WIDTH: usize = 48;
 
 /// Each layer picks an operator and two earlier values, all of `WIDTH` values a sample.
-fn build(layers: &[(u8, Index, Index)], second_output: Index) -> Model {
+pub fn build(layers: &[(u8, Index, Index)], second_output: Index) -> Model {
     let integers = |values: &[i64]| Constant::new(&[values.len()], values).unwrap();
     let mut graph = rows(WIDTH)
         .weight("tied", weight(&[WIDTH, WIDTH], 99))

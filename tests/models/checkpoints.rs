@@ -108,8 +108,8 @@ fn damage_anywhere_is_found_on_opening() {
         .windows(key.len())
         .position(|bytes| bytes == key)
         .unwrap()
-        + key.len()] = b'2';
-    assert!(open(&newer).to_string().contains("version 2"));
+        + key.len()] = b'3';
+    assert!(open(&newer).to_string().contains("version 3"));
     let data = fs::read(sample("statistics.data.safetensors")).unwrap();
     assert!(open(&data).to_string().contains("no checkpoint"));
 }

@@ -1,7 +1,7 @@
 """ONNX's own node cases, for every operator in docs/operators.md, through `tenpool run`.
 
 A case passes or is refused with a message that names what is unsupported; none may give a wrong
-number. A case that is refused because it feeds a shape or the like at run time is tried again
+number. A case that is refused because it feeds a shape or 4-bit numbers at run time is tried again
 with every input but the first as an initializer.
 """
 
@@ -40,7 +40,7 @@ TYPES = {
 RANDOM = re.compile(r"test_training_dropout(_default)?(_mask)?$")
 # They allow no absolute error, yet their graphs take the logarithm of 1 + 3e-8, which is 1 in f32.
 BEYOND_F32 = re.compile(r"test_logsoftmax_small_log_probability_float32.*_expanded")
-REFUSAL = "not support|only dense tensors|only SequenceAt|not a matrix"
+REFUSAL = "not support|no quantised types|only dense tensors|only SequenceAt|not a matrix"
 
 
 def operators(graph):
@@ -102,7 +102,9 @@ def outcome(folder, case):
     outputs = run(folder, model, inputs)
     # The first input stays one if it can, so that the kernel runs and is not folded.
     for fed in (1, 0):
-        if isinstance(outputs, str) and "must be known before the model runs" in outputs:
+        if isinstance(outputs, str) and re.search(
+            "must be known before|4 bits an element", outputs
+        ):
             model, result = onnx.ModelProto(), "pass with initializers"
             model.CopyFrom(case.model)
             for port in model.graph.input[fed:]:
@@ -119,9 +121,11 @@ def outcome(folder, case):
         if wanted.dtype.kind in "biu":
             np.testing.assert_array_equal(actual, wanted)
         else:
+            # As ONNX's own runner does, it allows bf16 two units in its last place.
+            rtol = max(case.rtol, 2**-6) if wanted.dtype == TYPES["BF16"] else case.rtol
             actual, wanted = actual.astype(np.float64), wanted.astype(np.float64)
             atol = 1e-7 if BEYOND_F32.match(case.name) else case.atol
-            np.testing.assert_allclose(actual, wanted, rtol=case.rtol, atol=atol)
+            np.testing.assert_allclose(actual, wanted, rtol=rtol, atol=atol)
     return result
 
 

@@ -4,6 +4,8 @@ mod compare;
 #[cfg(feature = "exec")]
 mod demo;
 mod failure;
+#[cfg(feature = "exec")]
+mod generate;
 mod input;
 #[cfg(feature = "exec")]
 mod model;
@@ -54,6 +56,9 @@ enum Command {
     /// Train an ONNX model over a planned arena
     #[cfg(feature = "exec")]
     Train(train::Args),
+    /// Continue a text with an ONNX language model, under a memory ceiling
+    #[cfg(feature = "exec")]
+    Generate(generate::Args),
 }
 
 fn main() -> ExitCode {
@@ -69,6 +74,8 @@ fn main() -> ExitCode {
         Command::Run(args) => run::run(args, &console),
         #[cfg(feature = "exec")]
         Command::Train(args) => train::run(args, &console),
+        #[cfg(feature = "exec")]
+        Command::Generate(args) => generate::run(args, &console),
     };
     outcome.map_or_else(
         |failure: Failure| console.fail(&failure),

@@ -22,6 +22,10 @@ pub struct Console {
 }
 
 impl Console {
+    #[cfg(feature = "exec")]
+    pub fn is_json(&self) -> bool {
+        self.json
+    }
     pub fn new(json: bool) -> Self {
         Self {
             json,

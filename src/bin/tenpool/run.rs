@@ -9,6 +9,7 @@ use tenpool::formats::safetensors;
 use tenpool::graph::Model;
 use tenpool::report::Bytes;
 
+use crate::model::dims::DimArgs;
 use crate::model::summary::Summary;
 use crate::model::{self, MachineArgs, data};
 use crate::output::{self, Console};
@@ -32,6 +33,8 @@ pub struct Args {
     #[arg(long, value_name = "OUT.json")]
     trace: Option<PathBuf>,
     #[command(flatten)]
+    dims: DimArgs,
+    #[command(flatten)]
     machine: MachineArgs,
 }
 
@@ -46,6 +49,7 @@ pub fn run(args: &Args, console: &Console) -> Result<(), Failure> {
         .try_for_each(|path| model::check_writable(path))?;
 
     let mut options = args.machine.options();
+    args.dims.apply(&mut options, true);
     for (port, input) in model.inputs().iter().zip(&inputs) {
         options
             .input_shapes
@@ -63,9 +67,9 @@ pub fn run(args: &Args, console: &Console) -> Result<(), Failure> {
             .read_rows(0, bytes)
             .map_err(|error| Failure::in_file(&args.input, error))?;
     }
-    bind_outputs(&mut execution, model).map_err(blame)?;
-    // Inputs of another element type need a program of their own, whose time is not the run's.
+    // The inputs' types and values may need a program of their own, whose time is not the run's.
     execution.prepare().map_err(blame)?;
+    bind_outputs(&mut execution, model).map_err(blame)?;
 
     bar.set_message("running");
     let (trace, mut times) = (ChromeTrace::new(), Vec::new());
@@ -89,6 +93,10 @@ pub fn run(args: &Args, console: &Console) -> Result<(), Failure> {
     let memory = execution.memory().map_err(blame)?;
     let mut summary = Summary::new(output::title(&args.model), memory, &options);
     summary.times("run", times);
+    summary
+        .facts
+        .notes
+        .extend_from_slice(execution.notes().map_err(blame)?);
     summary
         .facts
         .notes

@@ -11,6 +11,7 @@ use tenpool::graph::Model;
 use tenpool::report::Count;
 
 use crate::model::data::{self, DataSet};
+use crate::model::dims::DimArgs;
 use crate::model::order::{Order, Position};
 use crate::model::recipe::{self, RecipeArgs};
 use crate::model::summary::Summary;
@@ -65,11 +66,14 @@ pub struct Args {
     #[arg(long, value_name = "OUT.json")]
     trace: Option<PathBuf>,
     #[command(flatten)]
+    dims: DimArgs,
+    #[command(flatten)]
     machine: MachineArgs,
 }
 
 pub fn run(args: &Args, console: &Console) -> Result<(), Failure> {
     let mut options = args.machine.options();
+    args.dims.apply(&mut options, true);
     options.training = Some(args.recipe.training(args.lr)?);
     let written = Vec::from_iter(args.save.iter().chain(&args.checkpoint).chain(&args.trace));
     if (1..written.len()).any(|index| written[..index].contains(&written[index])) {

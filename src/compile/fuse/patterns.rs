@@ -2,24 +2,33 @@
 
 use std::f32::consts::FRAC_1_SQRT_2;
 
-use smallvec::smallvec;
+use super::{Fuser, operands};
+use crate::formula::{Arithmetic, Fold, Function};
+use crate::ir::{Op, Result, Standardize, Step, Value};
 
-use super::{Fuser, op_of, operands, replace};
-use crate::ops::elementwise::{Arithmetic, Function, Unary};
-use crate::ops::norm::Standardize;
-use crate::ops::reduce::{Kind, Reduce};
-use crate::ops::{Result, Step, Value};
-
-/// Whether two constants differ by no more than how they were rounded.
+/// Whether two constants differ by no more than how they were rounded, perhaps to half precision.
 fn is_near(value: f32, exact: f32) -> bool {
-    (value - exact).abs() <= 2.0 * f32::EPSILON * exact
+    let rounded = [
+        exact,
+        half::f16::from_f32(exact).to_f32(),
+        half::f16::from_f32(exact.recip()).to_f32().recip(),
+    ];
+    rounded
+        .iter()
+        .any(|rounded| (value - rounded).abs() <= 2.0 * f32::EPSILON * exact)
 }
 
 impl Fuser<'_> {
     /// The function and its argument, if `value` is a function of one tensor.
-    fn function(&self, value: Value) -> Option<(Function, Value)> {
-        let step = self.producer(value)?;
-        Some((op_of::<Unary>(step)?.function, step.inputs[0]))
+    pub(super) fn function(&self, value: Value) -> Option<(Function, Value)> {
+        match self.producer(value)? {
+            Step {
+                op: Op::Unary(function),
+                inputs,
+                ..
+            } => Some((*function, inputs[0])),
+            _ => None,
+        }
     }
 
     /// `x` and a factor, if `value` is `x * factor` or else `x` itself.
@@ -53,16 +62,14 @@ impl Fuser<'_> {
 
     /// `x` and the first of the last axes that `value` averages it over.
     fn row_mean(&self, value: Value) -> Option<(Value, usize)> {
-        let step = self.producer(value).filter(|step| is_mean(step))?;
-        let (whole, means) = (self.flow.dims(step.inputs[0]), self.flow.dims(value));
-        let axis = whole
-            .iter()
-            .zip(&means)
-            .position(|(whole, means)| whole != means)?;
-        means[axis..]
-            .iter()
-            .all(|&len| len == 1)
-            .then_some((step.inputs[0], axis))
+        match self.producer(value)? {
+            Step {
+                op: Op::Reduce(Fold::Mean, axes),
+                inputs,
+                ..
+            } if axes.end == self.flow.rank(value) => Some((inputs[0], axes.start)),
+            _ => None,
+        }
     }
 
     /// Whether `value` is the square of `x`.
@@ -73,28 +80,40 @@ impl Fuser<'_> {
                 .is_some_and(|step| operands(step, Arithmetic::Mul).any(|pair| pair == [x, x]))
     }
 
-    /// `(x - mean) / sqrt(variance + epsilon)` along the last axes.
-    fn standardized(&self, step: &Step) -> Option<Step> {
-        let [offsets, deviation] = operands(step, Arithmetic::Div).next()?;
-        let [x, mean] = operands(self.producer(offsets)?, Arithmetic::Sub).next()?;
+    /// `x`, if `value` is `1 / x`.
+    fn inverted(&self, value: Value) -> Option<Value> {
+        let quotient = || {
+            operands(self.producer(value)?, Arithmetic::Div)
+                .find(|&[one, _]| self.flow.known_scalar(one) == Some(1.0))
+                .map(|[_, x]| x)
+        };
+        self.function(value)
+            .filter(|(function, _)| *function == Function::Reciprocal)
+            .map(|(_, x)| x)
+            .or_else(quotient)
+    }
+
+    /// `offsets / sqrt(mean(offsets²) + epsilon)` along the last axes, where they may be `x - mean(x)`.
+    fn standardized(&self, step: &Step, [offsets, deviation]: [Value; 2]) -> Option<Step> {
         let (root, padded) = self.function(deviation)?;
         let (variance, epsilon) = self.with_scalar(self.producer(padded)?, Arithmetic::Add)?;
-        let (squares, axis) = self.row_mean(variance)?;
-        (root == Function::Sqrt
+        let (squares, first_axis) = self.row_mean(variance)?;
+        let centred = self
+            .producer(offsets)
+            .and_then(|step| operands(step, Arithmetic::Sub).next());
+        let centred = centred
+            .filter(|&[x, mean]| self.row_mean(mean) == Some((x, first_axis)))
+            .map(|[x, _]| x);
+        let op = Op::Standardize(Standardize {
+            first_axis,
+            epsilon,
+            centres: centred.is_some(),
+        });
+        let fits = root == Function::Sqrt
             && self.is_square(squares, offsets)
-            && self.row_mean(mean)? == (x, axis))
-            .then(|| {
-                replace(
-                    step,
-                    Standardize::new(self.flow, x, axis, epsilon),
-                    smallvec![x],
-                )
-            })
+            && self.flow.ty(offsets) == self.flow.ty(step.outputs[0]);
+        fits.then(|| step.replaced(op, &[centred.unwrap_or(offsets)]))
     }
-}
-
-fn is_mean(step: &Step) -> bool {
-    op_of::<Reduce>(step).is_some_and(|op| op.kind == Kind::Mean)
 }
 
 /// GELU, SiLU and hard swish.
@@ -118,23 +137,34 @@ pub(super) fn activation(fuser: &mut Fuser<'_>, step: &Step) -> Result<Option<St
         });
     Ok(gelu
         .or(gated)
-        .map(|(function, x)| replace(step, Unary::new(function), smallvec![x])))
+        .map(|(function, x)| step.replaced(Op::Unary(function), &[x])))
 }
 
-/// Layer normalisation, up to its gain.
+/// Layer and RMS normalisation, up to the gain.
 pub(super) fn standardize(fuser: &mut Fuser<'_>, step: &Step) -> Result<Option<Step>> {
-    Ok(fuser.standardized(step))
+    let products = operands(step, Arithmetic::Mul)
+        .filter_map(|[offsets, factor]| Some([offsets, fuser.inverted(factor)?]));
+    Ok(operands(step, Arithmetic::Div)
+        .chain(products)
+        .find_map(|pair| fuser.standardized(step, pair)))
 }
 
-/// The gain of layer normalisation, and then its bias.
+/// The gain of such a normalisation, and then its bias.
 pub(super) fn gain_and_bias(fuser: &mut Fuser<'_>, step: &Step) -> Result<Option<Step>> {
     let gains = operands(step, Arithmetic::Mul).map(|pair| (pair, 1));
     let biases = operands(step, Arithmetic::Add).map(|pair| (pair, 2));
     Ok(gains.chain(biases).find_map(|([value, row], position)| {
-        let producer = fuser.sole_producer(value)?;
-        let op = *op_of::<Standardize>(producer)?;
-        let spans_row = fuser.flow.dims(row)[..] == fuser.flow.dims(value)[op.first_axis..];
-        let inputs = producer.inputs.iter().copied().chain([row]).collect();
-        (spans_row && producer.inputs.len() == position).then(|| replace(step, op, inputs))
+        match fuser.sole_producer(value)? {
+            Step {
+                op: Op::Standardize(op),
+                inputs,
+                ..
+            } if inputs.len() == position
+                && fuser.flow.dims(row)[..] == fuser.flow.dims(value)[op.first_axis..] =>
+            {
+                Some(step.replaced(Op::Standardize(*op), &[&inputs[..], &[row]].concat()))
+            }
+            _ => None,
+        }
     }))
 }

@@ -37,6 +37,8 @@ struct Scope {
 
 pub(super) struct Importer<'a> {
     wire: Wire<'a>,
+    /// Reads the stated types, so that they count towards no limit on the rest.
+    extras: Wire<'a>,
     folder: Option<Folder>,
     functions: HashSet<String>,
     tensors: Tensors,
@@ -48,6 +50,7 @@ impl<'a> Importer<'a> {
     pub(super) fn new(source: Source<'a>, folder: Option<Folder>) -> Self {
         Self {
             wire: Wire::new(source),
+            extras: Wire::new(source),
             folder,
             functions: HashSet::new(),
             tensors: Tensors::default(),
@@ -157,6 +160,7 @@ impl<'a> Importer<'a> {
             G::INITIALIZER,
             G::INPUT,
             G::OUTPUT,
+            G::VALUE_INFO,
             G::SPARSE_INITIALIZER,
         ];
         let (header, members) = self.split::<G>(span, G::PLAIN, &nested)?;
@@ -194,8 +198,7 @@ impl<'a> Importer<'a> {
                 builder = builder.parameter(input.name);
                 continue;
             }
-            match self
-                .input_type(&input)
+            match declared_type(&mut self.wire, &input)
                 .map_err(|error| error.about(&format!("input {:?}", input.name)))
             {
                 Ok((element, dims)) => builder = builder.input(input.name, element, dims),
@@ -209,30 +212,21 @@ impl<'a> Importer<'a> {
             builder = builder.output(self.wire.message::<proto::ValueInfo>(field)?.name);
         }
         let mut graph = self.finish(builder, numbered(&members, G::NODE), scope)?;
+        // A model runs without these, so one that cannot be read is left out.
+        graph.stated.extend(
+            numbered(&members, G::VALUE_INFO)
+                .chain(numbered(&members, G::OUTPUT))
+                .filter_map(|field| {
+                    let info: proto::ValueInfo = self.extras.message(field).ok()?;
+                    declared_type(&mut self.extras, &info)
+                        .ok()
+                        .map(|ty| (info.name, ty))
+                }),
+        );
         match unreadable.into_iter().find(|(name, _)| graph.misses(name)) {
             Some((_, error)) => Err(error),
             None => Ok(graph),
         }
-    }
-
-    fn input_type(&mut self, input: &proto::ValueInfo) -> Result<(ElementType, Vec<Dim>)> {
-        let ty = input.ty.as_ref().and_then(|ty| ty.tensor.as_ref());
-        let ty = ty.ok_or_else(|| FormatError::unsupported("only dense tensors are supported"))?;
-        let shape = ty.shape.as_ref();
-        let shape = shape.ok_or_else(|| FormatError::unsupported("its rank is not stated"))?;
-        if shape.dims.len() > MAX_RANK {
-            return Err(FormatError::over_limit(MAX_RANK, "axes"));
-        }
-        self.wire.count_fields(shape.dims.len())?;
-        let dims = shape.dims.iter().map(|dim| {
-            // Exporters write -1 and "?" for lengths that they do not know.
-            match dim.length.and_then(|length| usize::try_from(length).ok()) {
-                Some(length) => Dim::Fixed(length),
-                None if matches!(dim.symbol.as_str(), "" | "?") => Dim::Unknown,
-                None => Dim::symbol(&dim.symbol),
-            }
-        });
-        Ok((tensor::element_type(ty.element)?, dims.collect()))
     }
 
     fn finish(
@@ -282,7 +276,7 @@ impl<'a> Importer<'a> {
         use proto::Attribute as A;
         let (header, members) = self.split::<A>(span, A::PLAIN, &[A::TENSOR, A::GRAPH])?;
         self.wire
-            .count_fields(header.ints.len() + header.floats.len())?;
+            .count_fields(header.ints.len() + header.floats.len() + header.texts.len())?;
         if !header.reference.is_empty() {
             return Ok((header.name, Attribute::Reference(header.reference)));
         }
@@ -299,6 +293,15 @@ impl<'a> Importer<'a> {
             AttributeKind::Ints => Attribute::Ints(header.ints),
             AttributeKind::String => String::from_utf8(header.text)
                 .map_or_else(|_| Attribute::Other("Bytes".into()), Attribute::Text),
+            AttributeKind::Strings => {
+                let texts = header
+                    .texts
+                    .into_iter()
+                    .map(|text| String::from_utf8(text).ok());
+                texts
+                    .collect::<Option<_>>()
+                    .map_or_else(|| Attribute::Other("Bytes".into()), Attribute::Texts)
+            }
             AttributeKind::Tensor => self.tensor_attribute(only(A::TENSOR)?)?,
             AttributeKind::Graph => {
                 let depth = scope.depth + 1;
@@ -321,6 +324,28 @@ impl<'a> Importer<'a> {
         }
         Ok(Attribute::Tensor(value))
     }
+}
+
+fn declared_type(wire: &mut Wire<'_>, info: &proto::ValueInfo) -> Result<(ElementType, Vec<Dim>)> {
+    let ty = info.ty.as_ref().and_then(|ty| ty.tensor.as_ref());
+    let ty = ty.ok_or_else(|| FormatError::unsupported("only dense tensors are supported"))?;
+    let shape = ty
+        .shape
+        .as_ref()
+        .ok_or_else(|| FormatError::unsupported("its rank is not stated"))?;
+    if shape.dims.len() > MAX_RANK {
+        return Err(FormatError::over_limit(MAX_RANK, "axes"));
+    }
+    wire.count_fields(shape.dims.len())?;
+    // Exporters write -1 and "?" for lengths that they do not know.
+    let dims = shape.dims.iter().map(|dim| {
+        match dim.length.and_then(|length| usize::try_from(length).ok()) {
+            Some(length) => Dim::Fixed(length),
+            None if matches!(dim.symbol.as_str(), "" | "?") => Dim::Unknown,
+            None => Dim::symbol(&dim.symbol),
+        }
+    });
+    Ok((tensor::element_type(ty.element)?, dims.collect()))
 }
 
 impl Scope {

@@ -31,6 +31,7 @@ impl Graph {
     pub(super) const INITIALIZER: u32 = 5;
     pub(super) const INPUT: u32 = 11;
     pub(super) const OUTPUT: u32 = 12;
+    pub(super) const VALUE_INFO: u32 = 13;
     pub(super) const SPARSE_INITIALIZER: u32 = 15;
 }
 
@@ -91,6 +92,8 @@ pub(super) struct Attribute {
     pub(super) floats: Vec<f32>,
     #[prost(int64, repeated, tag = "8")]
     pub(super) ints: Vec<i64>,
+    #[prost(bytes = "vec", repeated, tag = "9")]
+    pub(super) texts: Vec<Vec<u8>>,
     #[prost(int32, tag = "20")]
     pub(super) kind: i32,
     #[prost(string, tag = "21")]
@@ -98,7 +101,7 @@ pub(super) struct Attribute {
 }
 
 impl Attribute {
-    pub(super) const PLAIN: &[u32] = &[1, 2, 3, 4, 7, 8, 20, 21];
+    pub(super) const PLAIN: &[u32] = &[1, 2, 3, 4, 7, 8, 9, 20, 21];
     pub(super) const TENSOR: u32 = 5;
     pub(super) const GRAPH: u32 = 6;
 }

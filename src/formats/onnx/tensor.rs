@@ -121,11 +121,13 @@ fn little_endian(wire: &mut Wire, ty: TensorType, parts: &[Span]) -> Result<Cons
 
 fn varints(wire: &mut Wire, ty: TensorType, parts: &[Span]) -> Result<Constant> {
     let miscount = |how| FormatError::malformed(format!("too {how} values for {ty}"));
+    // Two elements of four bits are one value.
+    let width = (ty.element().bits() as usize).div_ceil(8);
     // Each value takes a byte at least, so a false shape is caught before anything is allocated.
-    if parts.iter().map(|part| part.len()).sum::<u64>() < ty.elements() as u64 {
+    if parts.iter().map(|part| part.len()).sum::<u64>() < (ty.bytes() / width) as u64 {
         return Err(miscount("few"));
     }
-    let width = ty.element().bits() as usize / 8;
+
     let mut words = Constant::zeroed_words(&ty)?;
     let bytes: &mut [u8] = bytemuck::cast_slice_mut(&mut words);
     let mut slots = bytes[..ty.bytes()].chunks_exact_mut(width);
@@ -142,24 +144,14 @@ fn varints(wire: &mut Wire, ty: TensorType, parts: &[Span]) -> Result<Constant> 
 }
 
 pub(super) fn element_type(code: i32) -> Result<ElementType> {
+    if let Some(element) = crate::graph::onnx_element(code.into()) {
+        return Ok(element);
+    }
     let name = match code {
-        1 => return Ok(ElementType::F32),
-        2 => return Ok(ElementType::U8),
-        3 => return Ok(ElementType::I8),
-        4 => return Ok(ElementType::U16),
-        5 => return Ok(ElementType::I16),
-        6 => return Ok(ElementType::I32),
-        7 => return Ok(ElementType::I64),
-        9 => return Ok(ElementType::Bool),
-        10 => return Ok(ElementType::F16),
-        11 => return Ok(ElementType::F64),
-        12 => return Ok(ElementType::U32),
-        13 => return Ok(ElementType::U64),
-        16 => return Ok(ElementType::BF16),
         8 => "string",
         14 | 15 => "complex",
         17..=20 | 24 => "8-bit float",
-        21..=23 | 25..=28 => "narrower than a byte",
+        23 | 25..=28 => "narrower than a byte",
         _ => "unknown",
     };
     let message = format!("element type {code} ({name}) is not supported");

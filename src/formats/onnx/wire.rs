@@ -5,13 +5,14 @@
 //! position, and prost decodes what is left of each message.
 
 use std::fs::File;
-use std::os::unix::fs::FileExt;
+
 use std::sync::Arc;
 
 use prost::Message;
 use prost::encoding::{WireType, decode_key, decode_varint};
 
 use super::Result;
+use crate::arena::Store;
 use crate::formats::{FormatError, Place};
 use crate::graph::{Constant, FileRange, TensorType};
 
@@ -104,7 +105,7 @@ impl<'a> Wire<'a> {
     pub(super) fn read(&self, start: u64, target: &mut [u8]) -> Result<()> {
         match self.source {
             Source::Memory(all) => target.copy_from_slice(&all[start as usize..][..target.len()]),
-            Source::File(file, _) => file.read_exact_at(target, start)?,
+            Source::File(file, _) => Store::read(&**file, start, target)?,
         }
         Ok(())
     }

@@ -13,6 +13,19 @@ pub const LABELS: &str = "labels";
 
 /// The tensors that a model's inputs name, in the inputs' order.
 pub fn inputs(path: &Path, model: &Model) -> Result<Vec<StoredTensor>, Failure> {
+    if let Some(port) = model
+        .inputs()
+        .iter()
+        .find(|port| port.element().is_quantized())
+    {
+        return Err(Failure::in_file(
+            path,
+            format_args!(
+                "input {:?} has 4 bits an element, which safetensors does not support",
+                port.name()
+            ),
+        ));
+    }
     read(path, model.inputs().iter().map(Port::name))
 }
 

@@ -1,10 +1,12 @@
 //! What the commands that take an ONNX model share.
 
 pub mod data;
+pub mod dims;
 pub mod order;
 pub mod recipe;
 pub mod sizing;
 pub mod summary;
+pub mod text;
 
 use std::io::ErrorKind;
 use std::path::Path;

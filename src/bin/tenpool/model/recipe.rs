@@ -44,6 +44,9 @@ pub struct RecipeArgs {
     /// Leave alone the weights with this name, in which * is any text; may be repeated
     #[arg(long, value_name = "PATTERN")]
     freeze: Vec<String>,
+    /// Train only the weights with this name, in which * is any text; may be repeated
+    #[arg(long, value_name = "PATTERN")]
+    train_only: Vec<String>,
 }
 
 pub fn non_negative(text: &str) -> Result<f32, &'static str> {
@@ -73,6 +76,7 @@ impl RecipeArgs {
         let mut training = Training::new(loss, optimizer);
         (training.clip_norm, training.class_axis) = (self.clip_norm, self.class_axis);
         training.freeze.clone_from(&self.freeze);
+        training.train_only.clone_from(&self.train_only);
         Ok(training)
     }
 
@@ -83,5 +87,6 @@ impl RecipeArgs {
             || self.class_axis.is_some()
             || self.optimizer.is_some()
             || !self.freeze.is_empty()
+            || !self.train_only.is_empty()
     }
 }

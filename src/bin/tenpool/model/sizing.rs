@@ -7,6 +7,7 @@ use tenpool::exec::{CompileError, CompiledModel, Error};
 use tenpool::formats::NamedProblem;
 use tenpool::graph::{Dim, Port};
 
+use super::dims::DimArgs;
 use super::recipe::RecipeArgs;
 use super::{BudgetArgs, summary};
 use crate::Failure;
@@ -15,9 +16,8 @@ use crate::output::Facts;
 #[derive(clap::Args)]
 #[command(next_help_heading = "ONNX models")]
 pub struct SizingArgs {
-    /// The length of a symbolic dimension; may be repeated [default: 1]
-    #[arg(long = "dim", value_name = "NAME=N", value_parser = dimension)]
-    dims: Vec<(String, usize)>,
+    #[command(flatten)]
+    dims: DimArgs,
     /// Plan a training step, in place of inference
     #[arg(long)]
     train: bool,
@@ -25,12 +25,6 @@ pub struct SizingArgs {
     pub budget: BudgetArgs,
     #[command(flatten)]
     recipe: RecipeArgs,
-}
-
-fn dimension(text: &str) -> Result<(String, usize), &'static str> {
-    let parts = text.rsplit_once('=');
-    let parsed = parts.and_then(|(name, length)| Some((name.to_owned(), length.parse().ok()?)));
-    parsed.ok_or("expected a name and a length, such as batch=32")
 }
 
 impl SizingArgs {
@@ -41,7 +35,8 @@ impl SizingArgs {
         threads: Option<usize>,
     ) -> Result<(NamedProblem, Facts), Failure> {
         let mut options = self.budget.options(threads);
-        options.dims.extend(self.dims.iter().cloned());
+        self.dims.apply(&mut options, false);
+        options.plan_only = true;
         if self.train {
             // The rate has no bearing on memory.
             options.training = Some(self.recipe.training(0.0)?);
@@ -53,7 +48,9 @@ impl SizingArgs {
         let onnx = super::open(path)?;
         let dims = onnx.model().inputs().iter().flat_map(Port::dims);
         let unset = dims.filter_map(|dim| match dim {
-            Dim::Symbol(name) if !options.dims.contains_key(name) => {
+            Dim::Symbol(name)
+                if !options.dims.contains_key(name) && !options.ranges.contains_key(name) =>
+            {
                 Some(format!("assumed for {name}; set it with --dim {name}=N"))
             }
             Dim::Unknown => Some("assumed for the dimensions that have no name".into()),

@@ -26,6 +26,11 @@ pub fn describe(facts: &mut Facts, memory: &MemoryReport, options: &Options) {
             "computed when compiling",
         ),
         (
+            "cache",
+            memory.cache_bytes,
+            "keys and values for the whole context",
+        ),
+        (
             "bindings",
             memory.binding_bytes,
             "inputs, labels and outputs",
@@ -43,6 +48,19 @@ pub fn describe(facts: &mut Facts, memory: &MemoryReport, options: &Options) {
         Bytes(total),
         format_args!("{} bytes{budget}", Count(total)),
     );
+    for (name, range) in &options.ranges {
+        facts.row(
+            "range",
+            format_args!("{}..{}", range.start(), range.end()),
+            format_args!("of {name}; the figures are ceilings for all of it"),
+        );
+    }
+    if !memory.unknown_scratch.is_empty() {
+        facts.notes.push(format!(
+            "tenpool cannot run {}, and sized their outputs as the file states them; their scratch is not known, so these figures are too low by that much",
+            memory.unknown_scratch.join(", ")
+        ));
+    }
     if memory.batch_parts > 1 {
         facts.row(
             "split",
