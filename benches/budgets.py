@@ -1,8 +1,8 @@
 """Training under memory budgets: step time, peak memory and the weights' change.
 
 Usage: budgets.py TENPOOL MODELS [--plot OUT.svg]
-MODELS holds NAME.onnx and NAME.data.safetensors, as the model exporter writes them, for resnet18
-and mobilenet_v2. Prints a Markdown table.
+MODELS holds NAME.onnx and NAME.data.safetensors, as tests/models/export.py writes them, for
+resnet18 and mobilenet_v2. Prints a Markdown table.
 """
 
 import argparse

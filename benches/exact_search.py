@@ -1,8 +1,9 @@
 """Time the exact search beside OmniMalloc's `supermalloc` on MiniMalloc's hard instances.
 
-The corpus folder holds `A.1048576.csv` and the rest. Both planners get the same five copies of each
-instance, with rows shuffled, sizes scaled and time reversed. tenpool runs on one thread and is
-charged its whole process; the peer runs on eight, its best setting, and is charged only its solver.
+The corpus folder holds `A.1048576.csv` and the rest: it is `benchmarks/challenging` of
+github.com/google/minimalloc. Both planners get the same five copies of each instance, with rows
+shuffled, sizes scaled and time reversed. tenpool runs on one thread and is charged its whole
+process; the peer runs on eight, its best setting, and is charged only its solver.
 Exits 1 if tenpool misses the lower bound on any copy, or takes over a tenth of the peer's time.
 """
 

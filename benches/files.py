@@ -1,7 +1,7 @@
 """Time and memory of reading and writing large files, and the report page's speed.
 
 Usage: python benches/files.py target/release/tenpool
-Needs ../shared, Chromium and playwright.
+Needs Chromium and playwright. The inputs are generated.
 """
 
 import json
@@ -57,8 +57,10 @@ def main(tenpool: str, folder: Path) -> None:
     instances = [("large", "heap", 10**6), ("heap", "heap", 10**5), ("nested", "nested", 10**5)]
     for name, family, count in instances:
         with (folder / f"{name}.csv").open("w") as file:
-            line = [sys.executable, "../shared/tools/make_instance.py", family, str(count), "1"]
-            subprocess.run(line, stdout=file, check=True)
+            generator = Path(__file__).with_name("make_instance.py")
+            subprocess.run(
+                [sys.executable, generator, family, str(count), "1"], stdout=file, check=True
+            )
     measure(tenpool, folder, "plan large.csv --output plan.csv")
     measure(tenpool, folder, "plan large.csv --planner bump --output plan.json")
     measure(tenpool, folder, "plan plan.json --unpin --planner bump")

@@ -7,15 +7,15 @@ median counts. Its CPU time is the whole process's, with reading and verifying; 
 inside the solver.
 """
 
-import csv
 import json
 import os
 import statistics
 import subprocess
 import sys
-import time
 from pathlib import Path
 from typing import NamedTuple
+
+from run_peer import omnimalloc
 
 LARGE = 10_000
 
@@ -26,6 +26,7 @@ class Run(NamedTuple):
     arena: int
     bound: int
     peak_mib: float
+    buffers: int
 
 
 def run_once(binary: str, problem: Path) -> Run:
@@ -41,29 +42,12 @@ def run_once(binary: str, problem: Path) -> Run:
         result["arena_bytes"],
         result["lower_bound"],
         usage.ru_maxrss / 1024,
+        result["buffers"],
     )
 
 
 def tenpool(binary: str, problem: Path) -> Run:
     return sorted(run_once(binary, problem) for _ in range(3))[1]
-
-
-def omni(problem: Path) -> tuple[int, int, float]:
-    """The number of buffers, the arena and the CPU seconds."""
-    import omnimalloc  # type: ignore[import-untyped, unused-ignore]
-
-    with problem.open(newline="") as file:
-        buffers = tuple(
-            omnimalloc.Allocation(
-                id=index, size=int(row["size"]), start=int(row["lower"]), end=int(row["upper"])
-            )
-            for index, row in enumerate(csv.DictReader(file))
-        )
-    allocator = omnimalloc.allocators.BaseAllocator.get("omni")()
-    start = time.process_time()
-    placed = allocator.allocate(buffers)
-    seconds = time.process_time() - start
-    return len(buffers), max((buffer.offset or 0) + buffer.size for buffer in placed), seconds
 
 
 def gap(arena: int, bound: int) -> str:
@@ -85,7 +69,8 @@ def beside_omni(binary: str, problems: list[Path]) -> None:
     )
     ratios, larger = [], []
     for problem in problems:
-        ours, (buffers, arena, seconds) = tenpool(binary, problem), omni(problem)
+        ours, theirs = tenpool(binary, problem), omnimalloc(str(problem), "omni")
+        buffers, arena, seconds = ours.buffers, theirs["arena_bytes"], theirs["cpu_seconds"]
         times = (
             f"{1000 * value:,.1f}" for value in (ours.planner_seconds, ours.cpu_seconds, seconds)
         )

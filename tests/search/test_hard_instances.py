@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-SHARED = Path(__file__).resolve().parents[2].parent / "shared"
+ROOT = Path(__file__).resolve().parents[2]
+SHARED = ROOT.parent / "shared"
 with (SHARED / "corpus/targets.csv").open(newline="") as targets:
     TARGETS = {row["instance"]: int(row["target"]) for row in csv.DictReader(targets)}
 
@@ -37,7 +38,7 @@ def test_a_tiling_is_put_back_together(seed, tmp_path):
     problem = tmp_path / "tiling.csv"
     problem.write_bytes(
         subprocess.check_output(
-            [sys.executable, SHARED / "tools/make_instance.py", "tiling", "200", str(seed)]
+            [sys.executable, ROOT / "benches/make_instance.py", "tiling", "200", str(seed)]
         )
     )
     summary, _ = checked_plan(problem, tmp_path)
