@@ -18,6 +18,8 @@ extern crate alloc;
 pub use tenpool_planners as planners;
 
 pub mod arena;
+#[cfg(feature = "formats")]
+mod bands;
 #[cfg(feature = "exec")]
 mod compile;
 #[cfg(not(target_os = "none"))]

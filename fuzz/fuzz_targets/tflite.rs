@@ -1,3 +1,3 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| tenpool_fuzz::files::check_tflite(bytes));
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| tenpool_fuzz::tflite::check(bytes));

@@ -1,7 +1,6 @@
 //! What must hold of any bytes given to a reader of problems and plans.
 
 use std::io::sink;
-use tenpool::formats::tflite::{self, ModelOptions};
 use tenpool::formats::{Format, FormatErrorKind, NamedProblem, ReadOptions};
 use tenpool::planners::{FirstFit, Options, plan, verify, violations};
 use tenpool::report::Report;
@@ -29,24 +28,6 @@ pub fn check(format: Format, bytes: &[u8]) {
         );
         report.write_html(&mut sink()).unwrap();
         report.write_svg(&mut sink()).unwrap();
-    }
-}
-
-/// The bytes are refused, or the plan that is written into them reads back and verifies.
-pub fn check_tflite(bytes: &[u8]) {
-    drop(tflite::read_plan(bytes));
-    for in_place in [false, true] {
-        let mut options = ModelOptions::default();
-        options.in_place = in_place;
-        let Ok(model) = tflite::Model::read(bytes, &options) else {
-            return;
-        };
-        let plan = plan(model.problem().problem(), &FirstFit, &Options::default()).unwrap();
-        let mut planned = Vec::new();
-        if model.write_planned(&mut planned, &plan).is_ok() {
-            let (named, stored) = tflite::read_plan(&planned).unwrap();
-            assert!(verify(named.problem(), stored).unwrap().arena_bytes() <= plan.arena_bytes());
-        }
     }
 }
 

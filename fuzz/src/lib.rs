@@ -5,6 +5,7 @@ pub mod generate;
 pub mod models;
 pub mod planning;
 pub mod pool;
+pub mod tflite;
 
 // The pool's oracle and its faulty store are those of its tests, and need only a part of the latter.
 #[path = "../../tests/pool/model"]

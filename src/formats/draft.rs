@@ -105,6 +105,7 @@ impl Draft {
             notes: self.notes,
             remarks: self.remarks,
             earlier_bytes: 0,
+            omits_needs: false,
         };
         Ok((
             named,

@@ -279,7 +279,7 @@ pub(super) fn write(
         let result = serde_json::json!({
             "arena_bytes": plan.arena_bytes(),
             "lower_bound": plan.lower_bound(),
-            "optimal": plan.is_optimal(),
+            "optimal": named.has_optimum(plan),
         });
         write!(out, ",\n  \"result\": {result}")?;
     }

@@ -25,6 +25,8 @@ pub struct NamedProblem {
     /// Choices made in reading the file, which a summary should mention.
     pub(crate) remarks: Vec<String>,
     pub(super) earlier_bytes: u64,
+    /// Whether the file has parts whose needs are unknown, and so in no buffer.
+    pub(super) omits_needs: bool,
 }
 
 /// A column of text about each buffer, which is carried along and not interpreted.
@@ -66,6 +68,7 @@ impl NamedProblem {
             notes: Vec::new(),
             remarks: Vec::new(),
             earlier_bytes: 0,
+            omits_needs: false,
         })
     }
 
@@ -91,6 +94,14 @@ impl NamedProblem {
     /// it, so it is needed beside the arena. The first memory's capacity has been lowered by it.
     pub fn earlier_bytes(&self) -> u64 {
         self.earlier_bytes
+    }
+
+    /// Whether `plan` is optimal, and this problem is all that its file needs.
+    ///
+    /// For the `tenpool` command alone; this is no part of the API.
+    #[doc(hidden)]
+    pub fn has_optimum(&self, plan: &crate::planners::VerifiedPlan) -> bool {
+        plan.is_optimal() && !self.omits_needs
     }
 
     /// Whether the memories are worth mentioning: there are several, or one with a name.

@@ -3,6 +3,7 @@
 mod faults;
 mod html;
 mod layout;
+mod section;
 mod svg;
 mod terminal;
 mod units;
@@ -92,7 +93,7 @@ impl<'a> Report<'a> {
     /// Reports a valid plan for `named`.
     pub fn of_plan(title: &'a str, named: &'a NamedProblem, plan: &'a VerifiedPlan) -> Self {
         let (arena, bound) = (plan.arena_bytes(), plan.lower_bound());
-        let (verdict, standing) = match plan.is_optimal() {
+        let (verdict, standing) = match named.has_optimum(plan) {
             true if arena == bound => ("optimal", "optimal: no smaller arena exists"),
             true if plan.memory_bytes().len() > 1 => (
                 "optimal",

@@ -5,6 +5,8 @@ import subprocess
 
 import pytest
 
+pytest.register_assert_rewrite("interpreter")
+
 
 def cap_memory():
     resource.setrlimit(resource.RLIMIT_AS, (1 << 30, 1 << 30))
@@ -28,10 +30,10 @@ def tenpool(tmp_path):
 
 @pytest.fixture
 def plan(tenpool, tmp_path):
-    """Returns the planned model and its arena's size."""
+    """Returns the planned model and what was printed."""
 
     def run(model, *options):
         result = tenpool("plan", model, "--output", "out.tflite", *options)
-        return (tmp_path / "out.tflite").read_bytes(), result["arena_bytes"]
+        return (tmp_path / "out.tflite").read_bytes(), result
 
     return run

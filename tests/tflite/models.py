@@ -2,6 +2,7 @@
 
 import flatbuffers
 import numpy as np
+from flatbuffers import flexbuffers
 from tflite_micro.tensorflow.lite.micro.python import schema_py_generated as schema
 
 OPERATORS = schema.BuiltinOperator
@@ -54,9 +55,15 @@ class Subgraph:
         self.table = make("SubGraph", tensors=[], inputs=[], outputs=[], operators=[])
         model.subgraphs.append(self.table)
 
-    def tensor(self, shape=(4,), dtype="float32", scale=None, **fields):
+    def tensor(self, shape=(4,), dtype="float32", scale=None, zero=0, axis=0, **fields):
         if scale:
-            fields["quantization"] = make("QuantizationParameters", scale=[scale], zeroPoint=[0])
+            scales = scale if isinstance(scale, list) else [scale]
+            fields["quantization"] = make(
+                "QuantizationParameters",
+                scale=scales,
+                zeroPoint=[zero] * len(scales),
+                quantizedDimension=axis,
+            )
         element = getattr(schema.TensorType, dtype.upper())
         self.table.tensors.append(make("Tensor", shape=list(shape), type=element, **fields))
         return len(self.table.tensors) - 1
@@ -65,16 +72,27 @@ class Subgraph:
         self.table.inputs.append(self.tensor(*args, **fields))
         return self.table.inputs[-1]
 
-    def constant(self, values, dtype="float32", scale=None):
+    def constant(self, values, dtype="float32", scale=None, **fields):
         array = np.array(values, dtype)
-        return self.tensor(array.shape, dtype, scale, buffer=add_buffer(self.model, array))
+        buffer = add_buffer(self.model, array)
+        return self.tensor(array.shape, dtype, scale, buffer=buffer, **fields)
+
+    def integers(self, values):
+        return self.constant(values, "int32")
+
+    def shape(self, tensor):
+        return tuple(self.table.tensors[tensor].shape)
 
     def run(self, name, inputs, outputs, options=None, **fields):
-        code = getattr(OPERATORS, name)
+        """A name that no built-in operator has is a custom one, with `fields` as its options."""
+        code = getattr(OPERATORS, name, OPERATORS.CUSTOM)
         codes = self.model.operatorCodes
         codes.append(make("OperatorCode", builtinCode=code, deprecatedBuiltinCode=min(code, 127)))
         operator = make("Operator", opcodeIndex=len(codes) - 1, inputs=inputs, outputs=outputs)
-        if options:
+        if code == OPERATORS.CUSTOM:
+            codes[-1].customCode = name
+            operator.customOptions = list(flexbuffers.Dumps(fields)) if fields else None
+        elif options:
             operator.builtinOptionsType = getattr(schema.BuiltinOptions, options)
             operator.builtinOptions = make(options, **fields)
         self.table.operators.append(operator)

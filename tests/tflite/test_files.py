@@ -116,7 +116,7 @@ REFUSED = {
     "no operator code 7": lambda: changed("operator", opcodeIndex=7),
     "negative dimension": lambda: changed("tensor", shape=[-1, 4]),
     "x: more than 2147483647 bytes": lambda: changed("tensor", shape=[1 << 30] * 4),
-    "bytes in the arena": lambda: changed("tensor", shape=[(1 << 29) - 1]),
+    "bytes in the arena": lambda: changed("tensor", shape=[(1 << 29) - 4]),
     "leads nowhere": lambda: changed("operator", largeCustomOptionsOffset=(1 << 64) - 1),
     "lacks options": lambda: changed("code", builtinCode=models.OPERATORS.IF),
     "Ethos-U": lambda: changed("code", customCode="ethos-u"),
@@ -145,7 +145,7 @@ def test_other_commands_and_options(tenpool, tmp_path):
     model = pack(models.chain())
     assert tenpool("compare", model, "--in-place")["arena_bytes"] == 32
     tenpool("plan", model, "--capacity", "47", status=3)
-    tenpool("plan", model, "--memory", "sram", status=2)
+    tenpool("plan", model, "--memory", "sram", "--output", "out.tflite", status=2)
     assert "no offline plan" in tenpool("verify", model, status=1)["error"]
     tenpool("plan", model, "--output", "plan.csv")
     assert "\nx,0,4,16," in (tmp_path / "plan.csv").read_text()

@@ -185,7 +185,11 @@ impl Display for Comparison<'_> {
                 Ok(plan) => {
                     let arena = plan.arena_bytes();
                     let gap = Percent(arena.saturating_sub(bound), bound);
-                    let optimal = if plan.is_optimal() { "  optimal" } else { "" };
+                    let optimal = if self.named.has_optimum(plan) {
+                        "  optimal"
+                    } else {
+                        ""
+                    };
                     writeln!(
                         f,
                         "  {planner:14} {:>10} {:>18} {gap:>10} {:>9}{optimal}",

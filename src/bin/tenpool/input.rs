@@ -1,11 +1,13 @@
 //! Reading problems and plans from files.
 
+use crate::budget::BudgetArgs;
 use crate::output::Facts;
+use crate::tflite::{self, TfliteArgs};
 use crate::{Failure, values};
 use std::io::Read;
 use std::path::Path;
-use tenpool::formats::{Format, NamedProblem, ReadOptions, tflite, write_atomically};
-use tenpool::planners::{Memory, Plan, VerifiedPlan};
+use tenpool::formats::{Format, NamedProblem, ReadOptions};
+use tenpool::planners::{Memory, Plan};
 
 /// The memories, for every command that reads a problem.
 #[derive(clap::Args)]
@@ -24,11 +26,12 @@ pub struct InputArgs {
     /// The device to read from a PyTorch snapshot [default: the first that allocates]
     #[arg(long, value_name = "N")]
     device: Option<usize>,
-    /// Let element-wise operators of a .tflite model overwrite their dead inputs
-    #[arg(long)]
-    in_place: bool,
     #[command(flatten)]
-    memories: MemoryArgs,
+    pub memories: MemoryArgs,
+    #[command(flatten)]
+    pub budget: BudgetArgs,
+    #[command(flatten)]
+    pub tflite: TfliteArgs,
     #[cfg(feature = "exec")]
     #[command(flatten)]
     model: crate::model::sizing::SizingArgs,
@@ -41,19 +44,11 @@ impl MemoryArgs {
         options
     }
 
-    /// The bytes of a TFLite model, whose host has one arena.
-    fn read_tflite(&self, path: &Path) -> Result<Vec<u8>, Failure> {
-        if !self.memories.is_empty() {
-            return Err(Failure::usage("--memory is not for .tflite inputs"));
-        }
-        read(path)
+    pub fn are_given(&self) -> bool {
+        !self.memories.is_empty()
     }
 
     pub fn read_plan(&self, path: &Path) -> Result<(NamedProblem, Plan), Failure> {
-        if has_extension(path, "tflite") {
-            return tflite::read_plan(&self.read_tflite(path)?)
-                .map_err(|error| Failure::in_file(path, error));
-        }
         input_format(path)?
             .read_plan(&read(path)?, &self.options())
             .map_err(|error| Failure::in_file(path, error))
@@ -72,12 +67,12 @@ impl InputArgs {
         if !has_extension(path, "onnx") {
             return Ok((self.read_problem(path)?, Facts::default()));
         }
-        if !self.memories.memories.is_empty() {
+        if self.memories.are_given() {
             return Err(Failure::usage(
                 "--memory is not for .onnx inputs; write the plan as .csv, and plan that with --unpin",
             ));
         }
-        self.model.read(path, threads)
+        self.model.read(path, &self.budget, threads)
     }
 
     #[cfg(not(feature = "exec"))]
@@ -87,26 +82,27 @@ impl InputArgs {
     }
 
     /// The capacity that `--budget` sets: a problem that is no model has nothing but its arena.
-    /// Fails if it is given a model's other options.
-    #[cfg(feature = "exec")]
     pub fn budget_as_capacity(&self, path: &Path) -> Result<Option<u64>, Failure> {
-        if has_extension(path, "onnx") {
-            return Ok(None);
+        match self.budget.budget {
+            _ if has_extension(path, "onnx") => Ok(None),
+            Some(_) if tflite::is_model(path) && self.memories.are_given() => Err(Failure::usage(
+                "--budget is for the interpreter's one arena; give each --memory its capacity",
+            )),
+            Some(budget) if tflite::is_model(path) => {
+                tflite::capacity_within(path, budget).map(Some)
+            }
+            budget => Ok(budget),
         }
-        self.model.check_unused()?;
-        Ok(self.model.budget.budget)
-    }
-
-    #[cfg(not(feature = "exec"))]
-    pub fn budget_as_capacity(&self, _: &Path) -> Result<Option<u64>, Failure> {
-        Ok(None)
     }
 
     /// Fails if an option was given that means nothing for this kind of file.
-    fn check_unused(&self, path: &Path) -> Result<(), Failure> {
-        if self.in_place && !has_extension(path, "tflite") {
-            return Err(Failure::usage("--in-place is for .tflite inputs"));
+    pub fn check_unused(&self, path: &Path) -> Result<(), Failure> {
+        #[cfg(feature = "exec")]
+        if !has_extension(path, "onnx") {
+            self.model.check_unused()?;
         }
+        self.budget.check_unused(path)?;
+        self.tflite.check_unused(path)?;
         if self.device.is_some() && format_of(path) != Some(Format::Snapshot) {
             return Err(Failure::usage(
                 "--device is for PyTorch snapshots (.pickle)",
@@ -115,36 +111,9 @@ impl InputArgs {
         Ok(())
     }
 
-    /// Copies the TFLite model at `path` to `out`, with `plan` in it.
-    pub fn write_tflite(
-        &self,
-        path: &Path,
-        out: &Path,
-        plan: &VerifiedPlan,
-    ) -> Result<(), Failure> {
-        self.with_tflite(path, |model| {
-            write_atomically(out, |file| model.write_planned(file, plan))
-                .map_err(|error| Failure::in_file(out, error))
-        })
-    }
-
-    fn with_tflite<T>(
-        &self,
-        path: &Path,
-        work: impl FnOnce(&tflite::Model<'_>) -> Result<T, Failure>,
-    ) -> Result<T, Failure> {
-        let mut options = tflite::ModelOptions::default();
-        options.in_place = self.in_place;
-        let bytes = self.memories.read_tflite(path)?;
-        work(
-            &tflite::Model::read(&bytes, &options)
-                .map_err(|error| Failure::in_file(path, error))?,
-        )
-    }
-
     fn read_problem(&self, path: &Path) -> Result<NamedProblem, Failure> {
-        if has_extension(path, "tflite") {
-            return self.with_tflite(path, |model| Ok(model.problem().clone()));
+        if tflite::is_model(path) {
+            return self.tflite.problem(path, &self.memories.memories);
         }
         let mut options = self.memories.options();
         (options.unpin, options.device) = (self.unpin, self.device);

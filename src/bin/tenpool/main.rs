@@ -1,5 +1,6 @@
 //! The `tenpool` command.
 
+mod budget;
 mod compare;
 #[cfg(feature = "exec")]
 mod demo;
@@ -14,6 +15,7 @@ mod plan;
 mod planning;
 #[cfg(feature = "exec")]
 mod run;
+mod tflite;
 #[cfg(feature = "exec")]
 mod train;
 mod values;

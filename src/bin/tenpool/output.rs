@@ -93,7 +93,7 @@ pub fn plan_fields(named: &NamedProblem, plan: Option<&VerifiedPlan>, seconds: f
     let mut fields = json!({
         "arena_bytes": plan.map(VerifiedPlan::arena_bytes),
         "lower_bound": problem.lower_bound(),
-        "optimal": plan.is_some_and(VerifiedPlan::is_optimal),
+        "optimal": plan.is_some_and(|plan| named.has_optimum(plan)),
         "seconds": seconds,
         "buffers": problem.buffers().len(),
         "peak_step": problem.peak_step(),

@@ -1,8 +1,11 @@
 //! `tenpool plan`.
 
-use crate::input::{InputArgs, format_of, has_extension};
+mod tflite;
+
+use crate::input::{InputArgs, format_of};
 use crate::output::{self, Console, Facts, ReportArgs};
 use crate::planning::{self, SearchArgs};
+use crate::tflite::is_model;
 use crate::{Failure, values};
 use serde_json::{Value, json};
 use std::path::{Path, PathBuf};
@@ -47,12 +50,21 @@ pub fn run(args: &mut Args, console: &Console) -> Result<(), Failure> {
         .as_ref()
         .or(args.input.as_ref())
         .expect("clap requires one of them");
-    let into_model = |out: &Path| has_extension(path, "tflite") && has_extension(out, "tflite");
+    let into_model = |out: &Path| is_model(path) && is_model(out);
     args.output
         .as_deref()
         .filter(|out| !into_model(out))
         .map(output::plan_format)
         .transpose()?;
+    if is_model(path) && !args.reading.memories.are_given() {
+        args.reading.check_unused(path)?;
+        return tflite::run(args, path, console);
+    }
+    if args.output.as_deref().is_some_and(into_model) {
+        return Err(Failure::usage(
+            "the interpreter has one arena, so a plan with --memory is written as .csv or .json",
+        ));
+    }
     if let Some(budget) = args.reading.budget_as_capacity(path)? {
         args.capacity = Some(budget.min(args.capacity.unwrap_or(u64::MAX)));
     }
@@ -74,10 +86,8 @@ pub fn run(args: &mut Args, console: &Console) -> Result<(), Failure> {
                 .push(["when run".into(), Bytes(usual).to_string(), detail.into()]);
         }
     }
-    match &args.output {
-        Some(out) if into_model(out) => args.reading.write_tflite(path, out, &plan)?,
-        Some(out) => output::write_plan(out, &named, &plan)?,
-        None => {}
+    if let Some(out) = &args.output {
+        output::write_plan(out, &named, &plan)?;
     }
     args.show(path, &named, &plan, seconds, facts, console)
 }

@@ -3,7 +3,7 @@
 use crate::input::MemoryArgs;
 use crate::output::{self, Console, ReportArgs};
 use crate::planning::{self, SearchArgs};
-use crate::{Failure, values};
+use crate::{Failure, tflite, values};
 use std::path::PathBuf;
 use std::time::Instant;
 use tenpool::formats::NamedProblem;
@@ -20,6 +20,9 @@ pub struct Args {
     /// The most bytes the arena may have
     #[arg(long, value_name = "BYTES", value_parser = values::bytes)]
     capacity: Option<u64>,
+    /// Demand that a .tflite model's inputs last through a run
+    #[arg(long)]
+    keep_inputs: bool,
     #[command(flatten)]
     report: ReportArgs,
     #[command(flatten)]
@@ -29,7 +32,20 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, console: &Console) -> Result<(), Failure> {
-    let (named, plan) = args.memories.read_plan(&args.plan)?;
+    let model = match tflite::is_model(&args.plan) {
+        true if args.memories.are_given() => {
+            return Err(Failure::usage("--memory is not for a .tflite model's plan"));
+        }
+        true => Some(tflite::audit(&args.plan, args.keep_inputs)?),
+        false if args.keep_inputs => {
+            return Err(Failure::usage("--keep-inputs is for .tflite inputs"));
+        }
+        false => None,
+    };
+    let (named, plan) = match &model {
+        Some(model) => (model.named.clone(), model.plan.clone()),
+        None => args.memories.read_plan(&args.plan)?,
+    };
     let problem = named.problem();
     let started = Instant::now();
     let theirs = planners::verify(problem, plan.clone()).ok();
@@ -47,12 +63,22 @@ pub fn run(args: &Args, console: &Console) -> Result<(), Failure> {
         &mut violations,
     );
 
+    let open = model
+        .as_ref()
+        .map_or(Some(&named), |model| model.ours.as_ref());
     let ours = match &theirs {
         Some(theirs) if theirs.is_optimal() => Some(theirs.clone()),
-        _ => planning::run(problem, &Auto, args.search.options()).0.ok(),
+        _ => open.and_then(|open| {
+            planning::run(open.problem(), &Auto, args.search.options())
+                .0
+                .ok()
+        }),
     };
     let matches_optimum = |ours: &VerifiedPlan| {
-        ours.is_optimal() && ours.arena_bytes() == arena && ours.memory_bytes().len() == 1
+        ours.is_for(problem)
+            && ours.is_optimal()
+            && ours.arena_bytes() == arena
+            && ours.memory_bytes().len() == 1
     };
     let theirs = match theirs {
         Some(_) if !violations.is_empty() => None,
@@ -73,6 +99,9 @@ pub fn run(args: &Args, console: &Console) -> Result<(), Failure> {
     }
     .with_capacity(args.capacity);
     let mut fields = output::plan_fields(&named, theirs.as_ref(), seconds);
+    if let Some(model) = &model {
+        report = tflite::summary::with_arena(report, &mut fields, &model.figures);
+    }
     if let Some(bytes) = ours.as_ref().map(VerifiedPlan::arena_bytes) {
         let saved = arena.saturating_sub(bytes);
         let detail = match saved {

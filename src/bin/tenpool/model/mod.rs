@@ -15,55 +15,27 @@ use tenpool::exec::{self, Allow, ChromeTrace, CompileError, Options};
 use tenpool::formats::onnx::OnnxFile;
 use tenpool::formats::{self, write_atomically};
 
-use crate::{Failure, values};
-
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Way {
-    /// Drop activations and compute them again
-    Recompute,
-    /// Move tensors to a temporary file, and stream weights
-    Swap,
-    /// Run the batch in parts, where its samples are independent
-    Microbatch,
-    /// None of these
-    None,
-}
-
-/// The memory that a model may use.
-#[derive(clap::Args)]
-pub struct BudgetArgs {
-    /// The most memory for all of a model's tensors, weights included
-    #[arg(long, value_name = "BYTES", value_parser = values::bytes)]
-    pub budget: Option<u64>,
-    /// What may be done to meet the budget [default: everything]
-    #[arg(
-        long,
-        value_enum,
-        value_name = "WAYS",
-        value_delimiter = ',',
-        ignore_case = true
-    )]
-    allow: Vec<Way>,
-}
+use crate::Failure;
+use crate::budget::{BudgetArgs, Way};
 
 impl BudgetArgs {
     /// Zero threads, like none, means one per core.
     pub fn options(&self, threads: Option<usize>) -> Options {
-        let allows = |way| self.allow.is_empty() || self.allow.contains(&way);
         let mut options = Options::default();
         options.threads = threads.filter(|&threads| threads > 0);
         options.planning = options.planning.with_threads(threads.unwrap_or(0));
         options.budget = self.budget;
         options.allow = Allow::NONE;
-        options.allow.recompute = allows(Way::Recompute);
-        options.allow.swap = allows(Way::Swap);
-        options.allow.microbatch = allows(Way::Microbatch);
+        options.allow.recompute = self.allows(Way::Recompute);
+        options.allow.swap = self.allows(Way::Swap);
+        options.allow.microbatch = self.allows(Way::Microbatch);
         options
     }
 }
 
 /// What a model runs on.
 #[derive(clap::Args)]
+#[command(mut_arg("allow", Way::for_onnx))]
 pub struct MachineArgs {
     /// The most threads to use [default: one per core]
     #[arg(long, value_name = "N")]

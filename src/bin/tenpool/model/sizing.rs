@@ -9,8 +9,9 @@ use tenpool::graph::{Dim, Port};
 
 use super::dims::DimArgs;
 use super::recipe::RecipeArgs;
-use super::{BudgetArgs, summary};
+use super::summary;
 use crate::Failure;
+use crate::budget::BudgetArgs;
 use crate::output::Facts;
 
 #[derive(clap::Args)]
@@ -22,8 +23,6 @@ pub struct SizingArgs {
     #[arg(long)]
     train: bool,
     #[command(flatten)]
-    pub budget: BudgetArgs,
-    #[command(flatten)]
     recipe: RecipeArgs,
 }
 
@@ -32,9 +31,10 @@ impl SizingArgs {
     pub fn read(
         &self,
         path: &Path,
+        budget: &BudgetArgs,
         threads: Option<usize>,
     ) -> Result<(NamedProblem, Facts), Failure> {
-        let mut options = self.budget.options(threads);
+        let mut options = budget.options(threads);
         self.dims.apply(&mut options, false);
         options.plan_only = true;
         if self.train {
@@ -86,13 +86,9 @@ impl SizingArgs {
 
     /// Fails if an option was given that means nothing for any other input.
     pub fn check_unused(&self) -> Result<(), Failure> {
-        if self.train
-            || self.recipe.given()
-            || !self.dims.is_empty()
-            || !self.budget.allow.is_empty()
-        {
+        if self.train || self.recipe.given() || !self.dims.is_empty() {
             return Err(Failure::usage(
-                "--dim, --allow, --train and its options are for .onnx inputs",
+                "--dim, --train and its options are for .onnx inputs",
             ));
         }
         Ok(())

@@ -4,18 +4,24 @@
 //! step to receive its inputs, then its operators, while the caller's operands all stay live. What
 //! runs more than once is live from its first run through its last.
 
-use super::graph::{Graph, Operands};
 use crate::formats::FormatError;
+use crate::formats::tflite::file::graph::{Graph, Operands, Role};
 use std::ops::Range;
 
+/// Where the host starts the life of a tensor that nothing writes.
+pub const BEFORE_START: i64 = -1;
 const MAX_DEPTH: usize = 64;
 /// The most operators and operands, counted at every call of their subgraph.
 const MAX_VISITS: usize = 1 << 22;
 
 /// Half-open spans of steps, or `None` for what the first subgraph never reaches.
-pub(super) struct Lifetimes {
+pub struct Lifetimes {
     pub tensors: Vec<Option<Range<i64>>>,
     pub operators: Vec<Option<Range<i64>>>,
+    /// The step after the last.
+    pub end: i64,
+    /// The first activation that an operator reads before anything has written it.
+    pub read_unwritten: Option<usize>,
 }
 
 impl Lifetimes {
@@ -25,12 +31,15 @@ impl Lifetimes {
             found: Self {
                 tensors: vec![None; graph.tensors.len()],
                 operators: vec![None; graph.operators.len()],
+                end: 0,
+                read_unwritten: None,
             },
             step: 0,
             visits: 0,
             callers: Vec::new(),
         };
         walk.run(0)?;
+        walk.found.end = walk.step + 1;
         Ok(walk.found)
     }
 }
@@ -54,9 +63,9 @@ impl Walk<'_> {
             return Err(FormatError::over_limit(MAX_DEPTH, "nested subgraphs"));
         }
         self.callers.push(index);
-        let (graph, entry) = (self.graph, self.step);
+        let graph = self.graph;
         let subgraph = &graph.subgraphs[index];
-        self.touch(subgraph.inputs, entry)?;
+        self.touch(subgraph.inputs, self.step)?;
         for number in subgraph.operators.clone() {
             let operator = &graph.operators[number];
             self.step += 1;
@@ -65,12 +74,19 @@ impl Walk<'_> {
                 self.step += 1;
                 self.run(called)?;
             }
-            // As in the host, a tensor that is read before any write exists from the start.
-            self.touch(operator.inputs, 0)?;
+            let is_unwritten = |&input: &usize| {
+                let tensor = &graph.tensors[input];
+                tensor.role == Role::Activation
+                    && tensor.bytes() > 0
+                    && self.found.tensors[input].is_none()
+            };
+            let unwritten = operator.inputs.iter().find(is_unwritten);
+            self.found.read_unwritten = self.found.read_unwritten.or(unwritten);
+            self.touch(operator.inputs, BEFORE_START)?;
             self.touch(operator.outputs, start)?;
             extend(&mut self.found.operators[number], start, self.step);
         }
-        self.touch(subgraph.outputs, entry)?;
+        self.touch(subgraph.outputs, self.step)?;
         self.callers.pop();
         Ok(())
     }
@@ -90,5 +106,9 @@ impl Walk<'_> {
 }
 
 fn extend(span: &mut Option<Range<i64>>, first: i64, last: i64) {
-    span.get_or_insert(first..first).end = last + 1;
+    let span = span.get_or_insert(first..first);
+    if span.start == BEFORE_START {
+        span.start = first;
+    }
+    span.end = last + 1;
 }
