@@ -54,3 +54,23 @@ struct Readme;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/resizing.md")]
 struct ResizingPage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/pool.md")]
+struct PoolPage;
+
+#[cfg(all(doctest, feature = "swap"))]
+#[doc = include_str!("../docs/swap.md")]
+struct SwapPage;
+
+#[cfg(all(doctest, feature = "schedule"))]
+#[doc = include_str!("../docs/scheduling.md")]
+struct SchedulingPage;
+
+#[cfg(all(doctest, feature = "exec"))]
+#[doc = include_str!("../docs/executor-api.md")]
+struct ExecutorPage;
+
+#[cfg(all(doctest, feature = "exec"))]
+#[doc = include_str!("../docs/generation.md")]
+struct GenerationPage;
