@@ -1,7 +1,9 @@
 """Time and peak memory of tenpool beside ONNX Runtime and PyTorch, as Markdown tables.
 
-FOLDER holds resnet18.onnx and mobilenet_v2.onnx from tests/models/export.py, and minilm.onnx,
-which is onnx/model.onnx of Xenova/all-MiniLM-L6-v2. Inputs are written beside them.
+FOLDER holds resnet18.onnx and mobilenet_v2.onnx from tests/models/export.py; detr.onnx,
+wav2vec2.onnx and their inputs from export_hub.py; and minilm.onnx and minilm_quantized.onnx, which
+are onnx/model.onnx and onnx/model_quantized.onnx of Xenova/all-MiniLM-L6-v2 on Hugging Face. The
+other inputs are written beside them.
 
 The two sides take turns, each in a fresh process. A time is the lowest of the rounds' medians,
 which on a shared machine is the round least disturbed; a peak is the highest.
@@ -14,9 +16,15 @@ import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 MIB = 1 << 20
 CLASSIFIERS = ["resnet18", "mobilenet_v2"]
+INPUTS = {
+    **dict.fromkeys(CLASSIFIERS, "image"),
+    **dict.fromkeys(["minilm", "minilm_quantized"], "tokens"),
+    **{name: name for name in ["detr", "wav2vec2"]},
+}
 # Run in a child, because a child's peak counts the memory of its parent.
 WRITE_INPUTS = """
 import numpy as np
@@ -38,6 +46,7 @@ class Figures:
     seconds: float
     peak: float
     """MiB: tenpool's whole process, or what a peer adds to its idle Python."""
+    report: dict[str, Any]
 
 
 def measure(command: Command) -> Figures:
@@ -48,15 +57,19 @@ def measure(command: Command) -> Figures:
     if status != 0:
         sys.exit(f"failed: {' '.join(map(str, command))}")
     report = json.loads(output)
-    return Figures(report["seconds"], (usage.ru_maxrss * 1024 - report.get("idle_rss", 0)) / MIB)
+    peak = report.get("peak_rss", usage.ru_maxrss * 1024) - report.get("idle_rss", 0)
+    return Figures(report["seconds"], peak / MIB, report)
+
+
+def best(runs: tuple[Figures, ...]) -> Figures:
+    times = [name for name in runs[0].report if name.endswith("seconds")]
+    report = runs[0].report | {name: min(run.report[name] for run in runs) for name in times}
+    return Figures(report["seconds"], max(run.peak for run in runs), report)
 
 
 def compare(commands: list[Command], rounds: int) -> list[Figures]:
     turns = [[measure(command) for command in commands] for _ in range(rounds)]
-    return [
-        Figures(min(run.seconds for run in runs), max(run.peak for run in runs))
-        for runs in zip(*turns, strict=True)
-    ]
+    return [best(runs) for runs in zip(*turns, strict=True)]
 
 
 def print_header(peer: str) -> None:
@@ -76,7 +89,7 @@ def print_row(name: str, ours: Figures, theirs: Figures) -> None:
 
 def inference(args: argparse.Namespace, name: str) -> list[Command]:
     model = args.folder / f"{name}.onnx"
-    data = args.folder / ("tokens.safetensors" if name == "minilm" else "image.safetensors")
+    data = args.folder / f"{INPUTS[name]}.safetensors"
     ours = [args.tenpool, "run", model, "--input", data, "--repeat", "21"]
     return [
         [*ours, "--threads", args.threads, "--json"],
@@ -95,7 +108,7 @@ def training(args: argparse.Namespace, name: str) -> list[Command]:
 
 
 JOBS = {
-    "inference": (inference, "ONNX Runtime", [*CLASSIFIERS, "minilm"]),
+    "inference": (inference, "ONNX Runtime", list(INPUTS)),
     "training": (training, "PyTorch", CLASSIFIERS),
 }
 
@@ -104,7 +117,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--tenpool", default="target/release/tenpool")
-    parser.add_argument("--peer", default="../shared/tools/run_peer.py")
+    parser.add_argument("--peer", default=Path(__file__).with_name("run_peer.py"))
     parser.add_argument("--torch-python", default=sys.executable)
     parser.add_argument("--threads", default="2")
     parser.add_argument("--rounds", type=int, default=3)
