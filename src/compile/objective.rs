@@ -117,7 +117,9 @@ fn scores(
         final_activation(b, output)?
     };
     let Some(Activation { name, logits, axis }) = end else {
-        return Ok((output, None, None));
+        let buried = buried_activation(b, output).filter(|_| loss != Loss::SquaredError);
+        let note = buried.map(|name| format!("holds the probabilities of a {name}, but the loss takes them as logits and applies another; export the model without that {name}"));
+        return Ok((output, None, note));
     };
     match (loss, axis) {
         (Loss::CrossEntropy, None) => {
@@ -134,6 +136,38 @@ fn scores(
                 "ends in {name}, so the loss is taken from the logits before it"
             )),
         )),
+    }
+}
+
+/// The activation whose probabilities `value` still holds, after steps that pick, clip or average.
+fn buried_activation(b: &Builder, mut value: Value) -> Option<&'static str> {
+    let mut logarithms = 0;
+    loop {
+        let step = b.producer(value)?;
+        match &step.op {
+            Op::Softmax(softmax) => {
+                return (logarithms + i32::from(softmax.logarithm) == 0).then_some("Softmax");
+            }
+            Op::Unary(Function::Sigmoid) => return (logarithms == 0).then_some("Sigmoid"),
+            Op::Unary(Function::Log) => logarithms += 1,
+            Op::Unary(Function::Exp) => logarithms -= 1,
+            Op::Binary(_) if b.known_scalar(step.inputs[1]).is_some() => {}
+            Op::View(_)
+            | Op::Cast
+            | Op::Broadcast
+            | Op::Transpose(_)
+            | Op::Slice(_)
+            | Op::Concat { .. }
+            | Op::Gather { .. }
+            | Op::Resample { .. }
+            | Op::Clamp(_)
+            | Op::Dropout(_)
+            | Op::Reduce(..)
+            | Op::MaxPool(_)
+            | Op::AveragePool { .. } => {}
+            _ => return None,
+        }
+        value = step.inputs[0];
     }
 }
 

@@ -2,6 +2,7 @@
 
 use alloc::vec::Vec;
 
+use super::clock::Handed;
 use super::error::ensure;
 use super::plan::PoolPlan;
 use super::request::Shape;
@@ -200,6 +201,26 @@ impl Resizer {
         Ok(moves)
     }
 
+    /// The roots whose values the applied sizes have made meaningless.
+    fn scrambled<'a>(&'a self, table: &'a Table, sizes: &'a [Size]) -> impl Iterator<Item = u32> {
+        let mut journal = &self.journal[..];
+        let changes = core::iter::from_fn(move || {
+            let [rest @ .., _, index] = journal else {
+                return None;
+            };
+            let (size, before) = (&sizes[*index as usize], rest);
+            let (rest, before) = before.split_at(before.len() - size.shape.len());
+            journal = rest;
+            Some((size, before))
+        });
+        changes.filter_map(|(size, before)| {
+            let key = table.key(size.tensor).ok()?;
+            let root = table.root(key);
+            let is_kept = !root.has_scales() && keeps_elements(before, &size.shape);
+            (root.owner == key && !is_kept).then_some(table.tensors[key].root)
+        })
+    }
+
     fn undo(&mut self, table: &mut Table, sizes: &[Size]) {
         while let [before @ .., position, index] = &self.journal[..] {
             let size = &sizes[*index as usize];
@@ -257,7 +278,7 @@ impl Pool<'_> {
     /// - Short-term roots are packed again from the bottom of the arena, so their sizes change
     ///   only between iterations: after [`allocate`](Self::allocate) or [`rewind`](Self::rewind).
     /// - A long-term root keeps its address and contents, and can grow or shrink at any time. The
-    ///   pages of rows that it has never used take no physical memory.
+    ///   pages of rows that it has never used take no physical memory, unless the arena is lent.
     /// - Views, sub-tensors and placeholders change at any time too.
     ///
     /// [`deallocate`](Self::deallocate) brings back the requested shapes.
@@ -325,6 +346,16 @@ impl Pool<'_> {
         if resizer.apply_all(&mut self.table, plan, sizes)? {
             storage.make_way(&self.table, plan, None)?;
             plan.restack(&self.table);
+        }
+        if !plan.handed.is_empty() {
+            for handed in resizer
+                .scrambled(&self.table, sizes)
+                .filter_map(|root| plan.homes[root as usize].handed)
+            {
+                if let state @ Handed::Written = &mut storage.clock.handed[handed as usize] {
+                    *state = Handed::Unwritten;
+                }
+            }
         }
         Ok(())
     }

@@ -122,6 +122,25 @@ fn the_loss_is_taken_from_before_a_final_softmax_on_its_axis() {
 }
 
 #[test]
+fn probabilities_behind_other_steps_are_noted() {
+    let notes = |first, second: Node| {
+        let model = model(&[2, 3], &[node(first, &["z"], "p"), second]);
+        step(
+            &model,
+            &recipe(2, Loss::CrossEntropy, None),
+            classes(2, 3).into(),
+        )
+        .unwrap()
+        .1
+    };
+    let doubled = || node("Concat", &["p", "p"], "y").attribute("axis", 1);
+    assert!(notes("Softmax", doubled()).contains("probabilities of a Softmax"));
+    assert!(notes("Sigmoid", doubled()).contains("probabilities of a Sigmoid"));
+    assert!(notes("LogSoftmax", node("Exp", &["p"], "y")).contains("probabilities of a Softmax"));
+    assert_eq!(notes("LogSoftmax", doubled()), "");
+}
+
+#[test]
 fn classes_on_axis_one_are_inferred_or_stated() {
     let labels = classes(2 * 25, 4);
     let (image, expected) = (

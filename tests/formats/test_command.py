@@ -161,3 +161,6 @@ def test_a_recording_that_skips_frees(tmp_path):
     assert run("plan", requested)[1]["arena_bytes"] == MIB
     status, result = run("plan", snapshot_of(tmp_path, [("alloc", 1, 1)] * 9))
     assert status == 1 and "skip_actions" in result["error"]
+    emptied = {"address": 0, "blocks": [{"size": 9 * MIB, "state": "inactive"}]}
+    status, result = run("plan", snapshot_of(tmp_path, [("alloc", 1, 1)], [emptied]))
+    assert status == 1 and "skip_actions" in result["error"]

@@ -112,6 +112,30 @@ fn a_nan_in_the_data_is_named_and_spares_the_checkpoint() {
 }
 
 #[test]
+fn weights_that_a_nan_reached_are_not_saved_though_the_loss_was_finite() {
+    let (folder, product) = (Folder::new(), node("Mul", &["x", "w"], &["y"]));
+    folder.write(
+        "m.onnx",
+        model(graph(
+            &[input("x", F32, &["n", "2"])],
+            &[floats("w", &[1.0, 2.0])],
+            &[product],
+            "y",
+        )),
+    );
+    folder.write_tensors(
+        "data",
+        &[
+            entry("x", &[2, 2], &[0.0, 1.0, 1.0, f32::NAN]),
+            entry("labels", &[2], &[0i64, -100]),
+        ],
+    );
+    let train = "train m.onnx --data data --lr 0.1 --batch 2 --steps 1 --checkpoint saved";
+    folder.refuses(1, train, "row 1 of \"x\" is not finite");
+    assert!(!folder.path("saved").exists());
+}
+
+#[test]
 fn a_model_that_changed_in_place_is_not_copied() {
     let folder = Folder::new();
     folder.write("m.onnx", sum_model());

@@ -307,6 +307,16 @@ fn faults_are_named_and_leave_files_as_they_were() {
             "good --batch 2 --steps 1 --checkpoint kept",
             "different files",
         ),
+        (
+            2,
+            "good --batch 2 --steps 1 --checkpoint ./kept",
+            "different files",
+        ),
+        (
+            2,
+            "good --batch 2 --steps 1 --trace good",
+            "different files",
+        ),
         (1, "good --batch 64 --steps 1 --drop-last", "no batch of 64"),
         (
             1,

@@ -3,8 +3,8 @@
 use tenpool::arena::Memory;
 use tenpool::planners::Auto;
 use tenpool::pool::ErrorKind::*;
-use tenpool::pool::{Allocation, Lifespan, Pool, Size, TensorId};
-use tenpool::tensor::Initializer;
+use tenpool::pool::{Allocation, Lifespan, Pool, Request, Size, TensorId};
+use tenpool::tensor::{ElementType, Initializer};
 
 use crate::common::*;
 
@@ -138,6 +138,24 @@ fn a_refused_exchange_leaves_both_arenas_where_they_were() {
         ReadOnly
     );
     assert_eq!(failure(pool.begin(0)), NotAllocated);
+}
+
+#[test]
+fn a_handed_value_whose_elements_a_resize_moves_is_an_error_to_read() {
+    let mut pool = Pool::new();
+    pool.set_graphs(&[0, 1]).unwrap();
+    pool.make_resizable(&[]).unwrap();
+    let request = Request::new("handed", &[2, 4], ElementType::F32);
+    let handed = pool.request(request.orders([0, 1])).unwrap();
+    ready(&mut pool, 0..=1);
+    put(&mut pool, 0, handed, 1.0);
+    pool.resize(&[Size::new(handed, &[1, 4])]).unwrap();
+    assert_eq!(value(&mut pool, 1, handed), 1.0);
+    pool.resize(&[Size::new(handed, &[2, 4])]).unwrap();
+    put(&mut pool, 0, handed, 2.0);
+    pool.resize(&[Size::new(handed, &[2, 3])]).unwrap();
+    pool.begin(1).unwrap();
+    assert_eq!(failure(pool.get(handed)), NotValid(Some(1)));
 }
 
 #[test]

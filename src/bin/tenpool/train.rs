@@ -76,9 +76,16 @@ pub fn run(args: &Args, console: &Console) -> Result<(), Failure> {
     args.dims.apply(&mut options, true);
     options.training = Some(args.recipe.training(args.lr)?);
     let written = Vec::from_iter(args.save.iter().chain(&args.checkpoint).chain(&args.trace));
-    if (1..written.len()).any(|index| written[..index].contains(&written[index])) {
+    let files = Vec::from_iter(
+        written
+            .iter()
+            .copied()
+            .chain([&args.data])
+            .map(|path| resolved(path)),
+    );
+    if (1..files.len()).any(|index| files[..index].contains(&files[index])) {
         return Err(Failure::usage(
-            "--save, --checkpoint and --trace need different files",
+            "--data, --save, --checkpoint and --trace need different files",
         ));
     }
     let onnx = model::open(&args.model)?;
@@ -143,6 +150,23 @@ pub fn run(args: &Args, console: &Console) -> Result<(), Failure> {
     summary.facts.notes = notes;
     describe(&mut summary.facts, first_step, &losses);
     summary.print(console)
+}
+
+/// One spelling of a file, which need not exist yet.
+fn resolved(path: &Path) -> PathBuf {
+    let in_folder = || {
+        Some(
+            Path::new(".")
+                .join(path.parent()?)
+                .canonicalize()
+                .ok()?
+                .join(path.file_name()?),
+        )
+    };
+    path.canonicalize()
+        .ok()
+        .or_else(in_folder)
+        .unwrap_or_else(|| path.into())
 }
 
 fn describe(facts: &mut Facts, first_step: u64, losses: &[f32]) {
@@ -361,7 +385,35 @@ impl<'a> Trainer<'a> {
         )
     }
 
+    /// A row that the loss ignores can spoil the weights and leave the loss finite.
+    fn check_weights(&self) -> Result<(), Failure> {
+        let Some((read_at, place)) = self
+            .suspect
+            .as_ref()
+            .filter(|(at, _)| at + 1 == self.compiled.step())
+        else {
+            return Ok(());
+        };
+        for (index, (name, _)) in self.compiled.model().weights().iter().enumerate() {
+            let weight = self
+                .compiled
+                .weight(index)
+                .map_err(model::blame(&self.args.model))?;
+            if weight
+                .to_vec::<f32>()
+                .is_ok_and(|values| values.iter().any(|value| value.is_nan()))
+            {
+                let cause = format_args!(
+                    "{place} is not finite, and step {read_at} read it; weight {name:?} is now NaN, so nothing more was saved"
+                );
+                return Err(Failure::in_file(&self.args.data, cause));
+            }
+        }
+        Ok(())
+    }
+
     fn write_checkpoint(&self) -> Result<(), Failure> {
+        self.check_weights()?;
         let Some(path) = &self.args.checkpoint else {
             return Ok(());
         };

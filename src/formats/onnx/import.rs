@@ -317,6 +317,7 @@ impl<'a> Importer<'a> {
         let stored = tensor::read(&mut self.wire, self.folder.as_mut(), span)?;
         let value = match stored.value {
             Ok(value) => value,
+            Err(error) if error.kind() == FormatErrorKind::Io => return Err(error),
             Err(error) => return Ok(Attribute::Other(error.to_string())),
         };
         if stored.external {

@@ -42,12 +42,16 @@ pub(super) fn read(wire: &mut Wire, folder: Option<&mut Folder>, span: Span) -> 
         let error = error.about(&format!("tensor {:?}", header.name));
         error.at(Place::Byte(span.start))
     });
+    let external = header.data_location == Tensor::EXTERNAL;
+    // These are no fault of the file unless something reads the tensor.
+    let can_wait =
+        |kind| kind == FormatErrorKind::Unsupported || (external && kind == FormatErrorKind::Io);
     match value {
-        Err(error) if error.kind() != FormatErrorKind::Unsupported => Err(error),
+        Err(error) if !can_wait(error.kind()) => Err(error),
         value => Ok(Stored {
             name: header.name,
             value,
-            external: header.data_location == Tensor::EXTERNAL,
+            external,
         }),
     }
 }

@@ -109,11 +109,14 @@ pub(super) fn read(
     }
     let pending_counts = free != Some(b"free_requested");
     let held = segments::held_blocks(&pickle, root, device, pending_counts)?;
-    if free.is_none() && !held.is_empty() && live.keys().any(|address| !held.contains_key(address))
-    {
+    let (has_segments, held) = (held.is_some(), held.unwrap_or_default());
+    if free.is_none() && has_segments && live.keys().any(|address| !held.contains_key(address)) {
         return Err(frees_missing(
             "a block that is never freed is not in use at the end",
         ));
+    }
+    if earlier > 0 {
+        draft.remarks.push(format!("{earlier} bytes from before the recording are freed during it, yet count throughout, so the process may have needed less"));
     }
     let kept = held
         .iter()

@@ -6,13 +6,13 @@ use super::pickle::{Pickle, Value};
 use crate::formats::FormatError;
 use crate::formats::draft::MAX_BUFFERS;
 
-/// Each block's size by its address. `pending_counts` keeps those whose free is only requested.
+/// Each block's size by its address, if the device has segments. `pending_counts` keeps those whose free is only requested.
 pub(super) fn held_blocks(
     pickle: &Pickle<'_>,
     root: Value,
     device: usize,
     pending_counts: bool,
-) -> Result<HashMap<u64, u64>, FormatError> {
+) -> Result<Option<HashMap<u64, u64>>, FormatError> {
     let number = |value| {
         pickle
             .integer(value)
@@ -51,5 +51,5 @@ pub(super) fn held_blocks(
             }
         }
     }
-    Ok(held)
+    Ok((seen > 0).then_some(held))
 }

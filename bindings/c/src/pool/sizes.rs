@@ -49,7 +49,7 @@ unsafe extern "C" fn tenpool_pool_add_typical(
 /// allocating. Every view must fit afterwards.
 ///
 /// A long-term tensor keeps its address and contents, and can grow or shrink at any time; pages
-/// that it has never used take no physical memory. Other requested tensors are packed again, so
+/// that it has never used take no physical memory, unless the arena is lent. Other requested tensors are packed again, so
 /// their sizes change only before the first order or after tenpool_pool_rewind.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn tenpool_pool_resize(

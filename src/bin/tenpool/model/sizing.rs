@@ -53,7 +53,9 @@ impl SizingArgs {
             {
                 Some(format!("assumed for {name}; set it with --dim {name}=N"))
             }
-            Dim::Unknown => Some("assumed for the dimensions that have no name".into()),
+            Dim::Unknown => Some(
+                "assumed for the dimensions that have no name; name them when you export".into(),
+            ),
             _ => None,
         });
         let assumptions = BTreeSet::from_iter(unset);
