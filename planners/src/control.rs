@@ -1,13 +1,20 @@
 //! One call's clock, cancellation, progress reports and threads.
 
-use crate::{Options, Progress};
+use crate::{Options, Problem, Progress};
 use alloc::vec::Vec;
-use core::sync::atomic::Ordering;
+use core::{sync::atomic::Ordering, time::Duration};
+
+/// About what verifying takes: for a buffer or a gap, and for each part of a problem in each pass
+/// over its step graph.
+const VERIFYING_NANOS: u64 = 400;
+const GRAPH_PASS_NANOS: u64 = 10;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Control<'a> {
     options: &'a Options,
     one_thread: bool,
+    /// Counted from the start.
+    limit: Option<Duration>,
     #[cfg(feature = "std")]
     started: std::time::Instant,
 }
@@ -18,24 +25,65 @@ impl<'a> Control<'a> {
         Self {
             options,
             one_thread: false,
+            limit: options.time_limit.filter(|_| cfg!(feature = "std")),
             #[cfg(feature = "std")]
             started: std::time::Instant::now(),
         }
     }
 
+    /// Ends early enough for a plan of `problem` to be verified within the time limit.
+    pub fn leaving_time_to_verify(self, problem: &Problem) -> Self {
+        let verifying = || {
+            let pieces = problem
+                .buffers()
+                .iter()
+                .map(|b| 1 + 2 * b.gaps().len() as u64);
+            let graph = problem
+                .steps()
+                .zip(problem.streams())
+                .map(|(steps, streams)| {
+                    let count = steps.count() as usize;
+                    let passes = streams
+                        .clocks()
+                        .map_or(count / 64, |clocks| 2 * clocks.chains());
+                    passes as u64 * (count + steps.edges().len() + problem.buffers().len()) as u64
+                });
+            let nanos =
+                VERIFYING_NANOS * pieces.sum::<u64>() + GRAPH_PASS_NANOS * graph.unwrap_or(0);
+            Duration::from_nanos(nanos)
+        };
+        Self {
+            limit: self.limit.map(|limit| limit.saturating_sub(verifying())),
+            ..self
+        }
+    }
+
+    /// For a stage that may take only one part in `parts` of the time that is left.
+    pub fn for_one_part_in(self, parts: u32) -> Self {
+        let now = self.elapsed();
+        Self {
+            limit: self
+                .limit
+                .map(|limit| now.saturating_add(limit.saturating_sub(now) / parts)),
+            ..self
+        }
+    }
+
+    fn elapsed(&self) -> Duration {
+        #[cfg(feature = "std")]
+        return self.started.elapsed();
+        #[cfg(not(feature = "std"))]
+        Duration::ZERO
+    }
+
     /// Whether a time limit replaces the budget of counted work.
     pub fn is_timed(&self) -> bool {
-        cfg!(feature = "std") && self.options.time_limit.is_some()
+        self.limit.is_some()
     }
 
     /// Whether the caller cancelled or the time is up.
     pub fn stopped(&self) -> bool {
-        #[cfg(feature = "std")]
-        if self
-            .options
-            .time_limit
-            .is_some_and(|limit| self.started.elapsed() >= limit)
-        {
+        if self.limit.is_some_and(|limit| self.elapsed() >= limit) {
             return true;
         }
         self.options

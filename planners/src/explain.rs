@@ -1,5 +1,6 @@
 //! Reasons why buffers do not fit.
 
+use crate::index::{BufferId, Id, MemoryId};
 use crate::{Buffer, DoesNotFit, Memory, Plan, PlanError, Problem, Violation, bound, violations};
 use alloc::{vec, vec::Vec};
 use core::cmp::Reverse;
@@ -19,105 +20,147 @@ fn held(problem: &Problem, buffer: &Buffer, step: i64) -> u64 {
     piece.map_or(0, |piece| piece.bytes.end - piece.bytes.start)
 }
 
-/// The fewest of `members` live at `step` that hold more than `bytes`, or all if they hold less.
-fn largest_at(
-    problem: &Problem,
-    members: impl Iterator<Item = usize>,
-    step: i64,
-    bytes: u64,
-) -> Vec<usize> {
-    let sized = |index: usize| {
-        (
-            Reverse(held(problem, &problem.buffers()[index], step)),
-            index,
-        )
-    };
-    let mut live: Vec<_> = members.map(sized).filter(|entry| entry.0.0 > 0).collect();
-    live.sort_unstable();
+/// The fewest of some buffers with their bytes that hold more than `bytes`, or all if none do.
+fn largest(sized: impl Iterator<Item = (BufferId, u64)>, bytes: u64) -> Vec<usize> {
+    let mut sized = Vec::from_iter(sized.filter(|entry| entry.1 > 0));
+    sized.sort_unstable_by_key(|&(id, size)| (Reverse(size), id));
     let mut total = 0;
-    let needed = live.into_iter().take_while(|&(Reverse(size), _)| {
+    let needed = sized.into_iter().take_while(|&(_, size)| {
         total += size;
         total - size <= bytes
     });
-    needed.map(|entry| entry.1).collect()
+    needed.map(|entry| entry.0.index()).collect()
 }
 
-/// Proof that `members` cannot fit in `capacity`, if more than that is live at one step.
-pub(crate) fn overfull(
+/// The same for those of `members` that are live at `step`.
+fn largest_at(
     problem: &Problem,
-    members: impl Iterator<Item = usize> + Clone,
+    members: impl Iterator<Item = BufferId>,
+    step: i64,
+    bytes: u64,
+) -> Vec<usize> {
+    largest(
+        members.map(|id| (id, held(problem, problem.buffer(id), step))),
+        bytes,
+    )
+}
+
+/// Proof that `members` cannot fit in `capacity`, if they need more than that at once.
+pub(crate) fn check_room(
+    problem: &Problem,
+    members: impl Iterator<Item = BufferId> + Clone,
     capacity: u64,
-) -> Option<DoesNotFit> {
-    let buffers = members.clone().map(|index| &problem.buffers()[index]);
-    let peak =
-        bound::peak(buffers, problem.steps().is_none()).filter(|peak| peak.bytes > capacity)?;
-    Some(DoesNotFit {
+) -> Result<(), DoesNotFit> {
+    let peak = (capacity < problem.lower_bound()).then(|| bound::peak(problem, members.clone()));
+    let Some(peak) = peak.flatten().filter(|peak| peak.bytes > capacity) else {
+        return Ok(());
+    };
+    let sized = |id: BufferId| (id, problem.buffer(id).size());
+    Err(DoesNotFit {
         proved: true,
         capacity,
         missing_bytes: peak.bytes - capacity,
         step: peak.step,
-        buffers: largest_at(problem, members, peak.step, capacity),
+        buffers: match peak.concurrent {
+            Some(concurrent) => largest(concurrent.into_iter().map(sized), capacity),
+            None => largest_at(problem, members, peak.step, capacity),
+        },
         memory: None,
     })
+}
+
+/// [`check_room`] for all the buffers.
+pub(crate) fn check_all(problem: &Problem, capacity: u64) -> Result<(), DoesNotFit> {
+    check_room(problem, problem.ids(), capacity)
+}
+
+/// Proof that `groups` in memories of their own cannot fit in `total`, if their peaks pass it.
+pub(crate) fn check_apart(
+    problem: &Problem,
+    groups: &[Vec<BufferId>],
+    total: u64,
+) -> Result<(), DoesNotFit> {
+    let (mut needed, mut culprits) = (0, Vec::new());
+    for group in groups {
+        let Some(peak) = bound::peak(problem, group.iter().copied()) else {
+            continue;
+        };
+        needed += peak.bytes;
+        let is_live = |&&id: &&BufferId| held(problem, problem.buffer(id), peak.step) > 0;
+        match peak.concurrent {
+            Some(concurrent) => culprits.extend(concurrent),
+            None => culprits.extend(group.iter().filter(is_live)),
+        }
+    }
+    match needed.saturating_sub(total) {
+        0 => Ok(()),
+        missing_bytes => Err(proved(problem, &culprits, total, missing_bytes)),
+    }
 }
 
 /// Proof that a buffer cannot fit in `capacity` even alone, if so.
 pub(crate) fn check_alone(
     problem: &Problem,
-    index: usize,
+    id: BufferId,
     capacity: u64,
 ) -> Result<(), DoesNotFit> {
-    let buffer = &problem.buffers()[index];
+    let buffer = problem.buffer(id);
     match (buffer.offset().unwrap_or(0) + buffer.size()).saturating_sub(capacity) {
         0 => Ok(()),
-        missing_bytes => {
-            let (step, buffers) = (buffer.lower(), vec![index]);
-            Err(DoesNotFit {
-                proved: true,
-                capacity,
-                missing_bytes,
-                step,
-                buffers,
-                memory: None,
-            })
-        }
+        missing_bytes => Err(DoesNotFit {
+            proved: true,
+            capacity,
+            missing_bytes,
+            step: buffer.lower(),
+            buffers: vec![id.index()],
+            memory: None,
+        }),
     }
 }
 
-/// The first step at which `members` hold the most bytes.
-pub(crate) fn tightest_step(problem: &Problem, members: &[usize]) -> Option<i64> {
-    let buffers = members.iter().map(|&index| &problem.buffers()[index]);
-    Some(bound::peak(buffers, problem.steps().is_none())?.step)
+/// Describes `culprits`, at least one, which are known to need `missing_bytes` past `capacity`.
+pub(crate) fn proved(
+    problem: &Problem,
+    culprits: &[BufferId],
+    capacity: u64,
+    missing_bytes: u64,
+) -> DoesNotFit {
+    let tightest = bound::peak(problem, culprits.iter().copied());
+    DoesNotFit {
+        proved: true,
+        capacity,
+        missing_bytes,
+        step: tightest.map_or(problem.buffer(culprits[0]).lower(), |peak| peak.step),
+        buffers: culprits.iter().map(|id| id.index()).collect(),
+        memory: None,
+    }
 }
 
-/// Describes `offsets`, the best found for the non-empty `members`, which end above `capacity`.
+/// Describes the best plan found for the non-empty `members`, which ends above `capacity`.
+/// `offsets` are those of all the problem's buffers.
 pub(crate) fn unproved(
     problem: &Problem,
-    members: &[usize],
+    members: &[BufferId],
     offsets: &[u64],
     capacity: u64,
 ) -> DoesNotFit {
-    let placed = members
-        .iter()
-        .zip(offsets)
-        .map(|(&index, offset)| (offset, &problem.buffers()[index]));
-    let highest = placed
-        .map(|(offset, buffer)| (offset + buffer.size(), buffer.lower()))
-        .max();
-    let (top, step) = highest.unwrap_or_default();
-    let buffers = largest_at(problem, members.iter().copied(), step, capacity);
+    let end = |&id: &BufferId| {
+        let buffer = problem.buffer(id);
+        (offsets[id.index()] + buffer.size(), buffer.lower())
+    };
+    let (top, step) = members.iter().map(end).max().unwrap_or_default();
     DoesNotFit {
         proved: false,
         capacity,
         missing_bytes: top.saturating_sub(capacity),
         step,
-        buffers,
+        buffers: largest_at(problem, members.iter().copied(), step, capacity),
         memory: None,
     }
 }
 
 /// The bytes that a valid plan needs in all memories.
-pub(crate) fn arena(problem: &Problem, plan: &Plan) -> u64 {
+fn arena(problem: &Problem, plan: &Plan) -> u64 {
     let mut tops = vec![0; problem.memories().len()];
     for (index, buffer) in problem
         .buffers()
@@ -133,16 +176,11 @@ pub(crate) fn arena(problem: &Problem, plan: &Plan) -> u64 {
 
 /// Why a valid plan, whose memories add up to more than `capacity`, is too large.
 pub(crate) fn too_large(problem: &Problem, plan: &Plan, capacity: u64) -> DoesNotFit {
-    let occupants =
-        (0..problem.buffers().len()).filter(|&index| !problem.buffers()[index].is_empty());
-    overfull(problem, occupants.clone(), capacity).unwrap_or_else(|| {
-        let (members, offsets): (Vec<_>, Vec<_>) = occupants
-            .map(|index| (index, plan.offsets()[index]))
-            .unzip();
-        let missing_bytes = arena(problem, plan) - capacity;
+    check_all(problem, capacity).err().unwrap_or_else(|| {
+        let members = Vec::from_iter(problem.ids().filter(|&id| !problem.buffer(id).is_empty()));
         DoesNotFit {
-            missing_bytes,
-            ..unproved(problem, &members, &offsets, capacity)
+            missing_bytes: arena(problem, plan) - capacity,
+            ..unproved(problem, &members, plan.offsets(), capacity)
         }
     })
 }
@@ -150,10 +188,10 @@ pub(crate) fn too_large(problem: &Problem, plan: &Plan, capacity: u64) -> DoesNo
 /// Two fixed buffers that collide, and a step, if each of `members` is in the memory given.
 pub(crate) fn fixed_overlap(
     problem: &Problem,
-    members: impl Iterator<Item = (usize, usize)>,
+    members: impl Iterator<Item = (BufferId, MemoryId)>,
 ) -> Option<(usize, usize, i64)> {
-    let fixed = |(index, memory): (usize, usize)| {
-        Some((index, (problem.buffers()[index].offset()?, memory)))
+    let fixed = |(id, memory): (BufferId, MemoryId)| {
+        Some((id.index(), (problem.buffer(id).offset()?, memory.index())))
     };
     let (indices, (offsets, memories)): (Vec<_>, (Vec<_>, Vec<_>)) =
         members.filter_map(fixed).unzip();
@@ -188,11 +226,8 @@ pub(crate) fn fixed_overlap(
 /// Fails if two buffers that must be in the same memory are fixed over each other.
 pub(crate) fn check_fixed(problem: &Problem) -> Result<(), PlanError> {
     let only = (problem.memories().len() == 1).then_some(0);
-    let settled = |(index, buffer): (usize, &Buffer)| Some((index, buffer.memory().or(only)?));
-    match fixed_overlap(
-        problem,
-        problem.buffers().iter().enumerate().filter_map(settled),
-    ) {
+    let settled = |id| Some((id, MemoryId::new(problem.buffer(id).memory().or(only)?)));
+    match fixed_overlap(problem, problem.ids().filter_map(settled)) {
         Some((first, second, step)) => Err(PlanError::FixedOverlap {
             first,
             second,

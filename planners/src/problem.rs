@@ -1,5 +1,7 @@
 //! A validated set of buffers, with the memories and the order of steps they are planned for.
 
+use crate::index::{BufferId, Id};
+use crate::streams::Streams;
 use crate::{Buffer, Constraint, ProblemError, bound};
 // Without compare-and-swap there is no `Arc`, so a clone copies.
 #[cfg(not(target_has_atomic = "ptr"))]
@@ -13,7 +15,7 @@ use alloc::{vec, vec::Vec};
 pub const MAX_TOTAL_BYTES: u64 = 1 << 62;
 /// The most buffers in a problem, and the most gaps.
 pub const MAX_BUFFERS: usize = 1 << 28;
-/// The most steps in a [`StepGraph`].
+/// The most steps in a [`StepGraph`] of any width. One of a few streams may have 16 times as many.
 pub const MAX_STEPS: u32 = 1 << 18;
 
 /// One address space, such as SRAM, DRAM or a single device allocation.
@@ -127,11 +129,17 @@ impl ProblemBuilder {
             steps.edges.dedup();
         }
         crate::validate::validate(&self.buffers, &self.memories, self.steps.as_ref())?;
-        let peak = bound::peak(&self.buffers, self.steps.is_none());
-        Ok(Problem {
+        let streams = self
+            .steps
+            .as_ref()
+            .map(|steps| Streams::new(steps, &self.buffers));
+        let mut problem = Problem {
+            streams: streams.transpose()?.map(Arc::new),
             parts: Arc::new(self),
-            peak,
-        })
+            peak: None,
+        };
+        problem.peak = bound::peak(&problem, problem.ids()).map(|peak| (peak.bytes, peak.step));
+        Ok(problem)
     }
 }
 
@@ -144,12 +152,29 @@ impl ProblemBuilder {
 /// assert_eq!((problem.lower_bound(), problem.peak_step()), (48, Some(1)));
 /// # Ok::<(), tenpool_planners::ProblemError>(())
 /// ```
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone)]
 #[cfg_attr(feature = "serde", derive(serde::Deserialize))]
 #[cfg_attr(feature = "serde", serde(try_from = "ProblemBuilder"))]
 pub struct Problem {
     parts: Arc<ProblemBuilder>,
-    peak: Option<bound::Peak>,
+    streams: Option<Arc<Streams>>,
+    /// The lower bound and its step.
+    peak: Option<(u64, i64)>,
+}
+
+// All else follows from the parts.
+impl PartialEq for Problem {
+    fn eq(&self, other: &Self) -> bool {
+        self.parts == other.parts
+    }
+}
+
+impl Eq for Problem {}
+
+impl core::fmt::Debug for Problem {
+    fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+        f.debug_tuple("Problem").field(&self.parts).finish()
+    }
 }
 
 impl Problem {
@@ -175,6 +200,19 @@ impl Problem {
         &self.parts.buffers
     }
 
+    pub(crate) fn ids(&self) -> impl Iterator<Item = BufferId> + Clone + use<> {
+        (0..self.buffers().len()).map(BufferId::new)
+    }
+
+    pub(crate) fn buffer(&self, id: BufferId) -> &Buffer {
+        &self.buffers()[id.index()]
+    }
+
+    /// What the step graph implies.
+    pub(crate) fn streams(&self) -> Option<&Streams> {
+        self.streams.as_deref()
+    }
+
     /// The memories, the most preferred first; there is at least one.
     pub fn memories(&self) -> &[Memory] {
         &self.parts.memories
@@ -185,14 +223,16 @@ impl Problem {
         self.parts.steps.as_ref()
     }
 
-    /// The most bytes live at one step. No plan has a smaller arena.
+    /// The most bytes live at one step or, under a step graph, in a set of buffers of which no two
+    /// are ordered. No plan has a smaller arena.
     pub fn lower_bound(&self) -> u64 {
-        self.peak.map_or(0, |peak| peak.bytes)
+        self.peak.map_or(0, |peak| peak.0)
     }
 
     /// The first step at which [`lower_bound`](Self::lower_bound) bytes are live, if any are.
+    /// Under a step graph, the step at which the last buffer of that set begins.
     pub fn peak_step(&self) -> Option<i64> {
-        self.peak.map(|peak| peak.step)
+        self.peak.map(|peak| peak.1)
     }
 
     /// Whether the problem uses `constraint`. A planner asks this to refuse what it cannot honour.

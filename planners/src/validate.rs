@@ -108,7 +108,8 @@ fn at_most(what: &'static str, count: u64, limit: u64) -> Result<(), ProblemErro
 
 fn validate_steps(steps: &StepGraph) -> Result<(), ProblemError> {
     let count = steps.count();
-    at_most("steps", count.into(), MAX_STEPS.into())?;
+    // A graph that is too wide for so many is refused when its order is worked out.
+    at_most("steps", count.into(), 16 * u64::from(MAX_STEPS))?;
     if let Some(&(from, to)) = steps
         .edges()
         .iter()

@@ -6,18 +6,16 @@
 
 use super::exact;
 use crate::control::Control;
-use crate::heuristics::layout::{Block, Layout};
-use crate::heuristics::occupancy::{self, Fitted, UNPLACED};
-use crate::heuristics::portfolio::{self, Goal, Packing};
+use crate::heuristics::layout::{Block, Layout, Shape};
+use crate::heuristics::lowest_fit::{self, Fitted, UNPLACED};
+use crate::heuristics::portfolio::{self, BLOCK_WORK, Goal, Packing, RANGE_WORK, passes_work};
 use crate::heuristics::priority::Priority;
-use crate::heuristics::reweigh;
-use crate::search::{Best, Budget, Random, WORK_PER_SECOND};
+use crate::heuristics::{Limit, reweigh};
+use crate::index::BlockId;
+use crate::search::{Budget, Random, WORK_PER_SECOND};
 use alloc::{vec, vec::Vec};
 use core::cmp::Reverse;
 
-/// The work of placing one block by skyline, and of one unit of lowest fit's own count.
-const SKYLINE_WORK: u64 = WORK_PER_SECOND / 1_500_000;
-const LOWEST_FIT_WORK: u64 = WORK_PER_SECOND / 80_000_000;
 /// How far below the peak load a section still belongs to the first core, in thousandths.
 const MARGINS: [u64; 8] = [20, 40, 3, 10, 80, 6, 30, 1];
 /// The orders in which the rest may be fitted around a core.
@@ -35,19 +33,15 @@ const MOST_WORK: u64 = WORK_PER_SECOND * 3 / 2;
 /// Larger cores are not searched exactly.
 const MOST_SEARCHED: usize = 3_000;
 
-/// The work of `count` passes over `layout`.
-pub(super) fn passes_work(layout: &Layout, count: usize) -> u64 {
-    SKYLINE_WORK * count as u64 * layout.blocks.len() as u64
-}
-
 /// The order that suits `layout` best with no core, and the work it took to find.
-pub(super) fn best_fill(layout: &Layout, control: Control) -> (Vec<u32>, u64) {
+pub(super) fn best_fill(layout: &Layout, control: Control) -> (Vec<BlockId>, u64) {
     let (mut best, mut limit, mut work) = (Vec::new(), u64::MAX, 0);
     for priority in FILLS.into_iter().take_while(|_| !control.stopped()) {
         let order = priority.order(layout);
         // The largest blocks decide it.
-        let fitted = occupancy::place(layout, &[], &order[..order.len().div_ceil(4)], limit, 0);
-        work += LOWEST_FIT_WORK * fitted.work + SKYLINE_WORK / 2 * order.len() as u64;
+        let (largest, halt) = (&order[..order.len().div_ceil(4)], || control.stopped());
+        let fitted = lowest_fit::place(layout, &[], largest, Limit::new(limit, &halt), 0);
+        work += RANGE_WORK * fitted.work + BLOCK_WORK / 2 * order.len() as u64;
         if fitted.complete {
             limit = placed(layout, &fitted)
                 .map(|(_, top)| top - 1)
@@ -77,7 +71,7 @@ impl<'a> Trial<'a> {
     /// Tries to end below `height`.
     pub fn run(
         layout: &'a Layout,
-        fill: &[u32],
+        fill: &[BlockId],
         goal: &'a Goal<'a>,
         height: u64,
         seed: u64,
@@ -85,8 +79,8 @@ impl<'a> Trial<'a> {
         let (bound, best) = (
             layout.peak(),
             Packing {
-                offsets: Vec::new(),
                 height,
+                ..Packing::none()
             },
         );
         let mut trial = Self {
@@ -102,7 +96,9 @@ impl<'a> Trial<'a> {
             // Where nearly every section is a peak, there is no core to speak of.
             5 => {
                 let whole = trial.reweigh(layout);
-                trial.offer(whole);
+                if whole.height < u64::MAX {
+                    trial.offer(whole);
+                }
             }
             3 => trial.grow_core(margin, &FILLS[(seed / 6 % 3) as usize].order(layout)),
             _ => trial.grow_core(margin, fill),
@@ -124,7 +120,7 @@ impl<'a> Trial<'a> {
             || self.goal.control.stopped()
     }
 
-    fn grow_core(&mut self, margin: u64, fill: &[u32]) {
+    fn grow_core(&mut self, margin: u64, fill: &[BlockId]) {
         let layout = self.layout;
         let least = self.bound - self.bound / 1000 * margin;
         let mut tight: Vec<bool> = layout.loads.iter().map(|&load| load >= least).collect();
@@ -134,24 +130,19 @@ impl<'a> Trial<'a> {
                 self.work += core_work(core.len()) / 64;
                 return;
             }
-            let (core_layout, rows) = Layout::sorted(core.iter().map(|&index| {
-                let block = &layout.blocks[index];
-                (
-                    block.lower.into(),
-                    block.upper.into(),
-                    block.size,
-                    block.alignment,
-                )
-            }));
+            let (core_layout, origins) = Layout::sorted(&core, |id| {
+                let block = &layout.blocks[id];
+                Shape {
+                    steps: (block.lower.into(), block.upper.into()),
+                    size: block.size,
+                    alignment: block.alignment,
+                }
+            });
             let solved = self.solve(&core_layout);
             if solved.height >= self.best.height || self.goal.control.stopped() {
                 return;
             }
-            let settled: Vec<_> = rows
-                .iter()
-                .map(|&row| core[row as usize])
-                .zip(solved.offsets)
-                .collect();
+            let settled = Vec::from_iter(origins.iter().copied().zip(solved.offsets.into_vec()));
             let fitted = self.lowest_fit(&settled, fill, round * round);
             let (enough, mut grew) = (solved.height.max(self.goal.height), false);
             let mut above: Vec<_> = placed(layout, &fitted)
@@ -194,34 +185,32 @@ impl<'a> Trial<'a> {
             threads: 1,
             stop: &|| self.goal.control.stopped(),
         };
-        let start = Best {
-            offsets: best.offsets,
-            height: best.height,
-            bound: self.bound,
-        };
-        let found = exact::minimize_layout(core, start, self.goal.height, &mut budget);
+        // What the core cannot fit in, the whole cannot either.
+        (best, self.bound) =
+            exact::minimize_layout(core, best, self.bound, self.goal.height, &mut budget);
         self.work += allowance - budget.work;
-        self.bound = found.bound;
-        Packing {
-            offsets: found.offsets,
-            height: found.height,
-        }
+        best
     }
 
     /// Gives up once more than `excused` blocks end too high to beat the best packing.
-    fn lowest_fit(&mut self, settled: &[(usize, u64)], order: &[u32], excused: usize) -> Fitted {
-        let fitted = occupancy::place(self.layout, settled, order, self.best.height - 1, excused);
+    fn lowest_fit(
+        &mut self,
+        settled: &[(BlockId, u64)],
+        order: &[BlockId],
+        excused: usize,
+    ) -> Fitted {
+        let halt = || self.goal.control.stopped();
+        let limit = Limit::new(self.best.height - 1, &halt);
+        let fitted = lowest_fit::place(self.layout, settled, order, limit, excused);
         self.work +=
-            LOWEST_FIT_WORK * fitted.work + SKYLINE_WORK * (settled.len() + order.len() / 8) as u64;
+            RANGE_WORK * fitted.work + BLOCK_WORK * (settled.len() + order.len() / 8) as u64;
         fitted
     }
 
     /// Also places the blocks again from the top of `packing` down, which closes some of its holes.
     fn offer(&mut self, packing: Packing) {
-        let top =
-            |index: u32| packing.offsets[index as usize] + self.layout.blocks[index as usize].size;
-        let mut order: Vec<u32> = (0..packing.offsets.len() as u32).collect();
-        order.sort_by_cached_key(|&index| Reverse(top(index)));
+        let blocks = &self.layout.blocks;
+        let order = blocks.order_by(|id, block| Reverse(packing.offsets[id] + block.size));
         self.best.keep_lower(packing);
         if !self.is_done() {
             let flipped = self.lowest_fit(&[], &order, 0);
@@ -235,7 +224,7 @@ impl<'a> Trial<'a> {
 
 /// The work of the main heuristics on a core.
 fn core_work(blocks: usize) -> u64 {
-    8 * SKYLINE_WORK * blocks as u64
+    8 * BLOCK_WORK * blocks as u64
 }
 
 /// The blocks that were placed, and where each ends.
@@ -243,20 +232,20 @@ fn placed<'a>(layout: &'a Layout, fitted: &'a Fitted) -> impl Iterator<Item = (&
     let blocks = layout
         .blocks
         .iter()
-        .zip(&fitted.offsets)
+        .zip(fitted.offsets.iter())
         .filter(|entry| *entry.1 != UNPLACED);
     blocks.map(|(block, offset)| (block, offset + block.size))
 }
 
 /// The blocks that cross a chosen section.
-fn crossing(layout: &Layout, chosen: &[bool]) -> Vec<usize> {
+fn crossing(layout: &Layout, chosen: &[bool]) -> Vec<BlockId> {
     let mut before = vec![0; chosen.len() + 1];
     for (section, &chosen) in chosen.iter().enumerate() {
         before[section + 1] = before[section] + u32::from(chosen);
     }
-    let crosses = |&index: &usize| {
+    let crosses = |&index: &BlockId| {
         let span = layout.blocks[index].span();
         before[span.start] < before[span.end]
     };
-    (0..layout.blocks.len()).filter(crosses).collect()
+    layout.blocks.ids().filter(crosses).collect()
 }

@@ -1,315 +1,223 @@
-//! The smallest arena for some buffers in one memory.
+//! The smallest arena for some buffers in one memory: the state that the `stages` work on.
 
-use super::{
-    Run, exact, peaks,
-    solid::{MOST_FOR_EVERY_PASS, Solid},
-};
-use crate::conflicts::{Space, order_by};
-use crate::heuristics::{layout::Layout, portfolio};
-use crate::search::{self, Best, Budget, WORK_PER_SECOND};
+use super::Run;
+use super::solid::Solid;
+use super::stages;
+use crate::conflicts::{AllOffsets, Group};
+use crate::control::Control;
+use crate::heuristics::Limit;
+use crate::heuristics::layout::Offsets;
+use crate::heuristics::portfolio::{self, Packing};
+use crate::index::{BlockId, BufferId};
+use crate::space::Space;
 use crate::{Buffer, MAX_TOTAL_BYTES, bound};
-use alloc::vec::Vec;
-use core::cmp::Reverse;
-use core::sync::atomic::{AtomicBool, Ordering};
-
-/// Up to this many buffers, the search always gets its whole budget.
-const MOST_TINY: usize = 24;
-/// Up to this many, the search comes straight after the main heuristics if they leave a wide gap.
-const MOST_SMALL: usize = 1_000;
-/// Up to this many, every heuristic is tried at any effort, and the search gets most of the work.
-const MOST_MEDIUM: usize = 5_000;
-/// Up to this many, every order is tried around fixed offsets, gaps and concurrent steps.
-const MOST_FOR_EVERY_ORDER: usize = 50_000;
-/// The work spent on a gap that is only padding.
-const PADDING_WORK: u64 = WORK_PER_SECOND / 200;
-/// The work spent on learning how many bytes are missing, once some are proved to be.
-const SHORTFALL_WORK: u64 = WORK_PER_SECOND / 10;
+use alloc::boxed::Box;
 
 /// What to solve, and how hard to try.
+#[derive(Clone, Copy)]
 pub(super) struct Request<'a> {
-    pub members: &'a [usize],
-    /// Stop at this height, even if it is above the bound; zero if there is none.
+    pub buffers: &'a [BufferId],
+    /// The search ends at this height, even if it is above the bound; zero if there is none.
     pub enough: u64,
     /// Zero for heuristics only.
     pub work: u64,
-    /// Valid offsets to start from.
-    pub start: Option<Vec<u64>>,
+    /// Whether the buffers have valid offsets already, which are kept unless bettered.
+    pub placed: bool,
 }
 
-/// An offset for each member, as low as could be found.
-pub(super) fn solve(run: &Run, request: Request) -> Best {
-    let Request {
-        members,
-        enough,
-        work,
-        start,
-    } = request;
-    let conflicts = &run.conflicts;
-    let mut single = Single {
-        run,
-        members,
-        enough: enough.min(MAX_TOTAL_BYTES),
-        fixed: members
-            .iter()
-            .any(|&index| conflicts.buffer(index).offset().is_some()),
-        loose: members
-            .iter()
-            .any(|&index| conflicts.is_looser_than_span(index)),
-        best: Best {
-            offsets: Vec::new(),
-            height: u64::MAX,
-            bound: lower_bound(run, members),
-        },
-    };
-    if let Some(offsets) = start {
-        single.offer(offsets);
+impl<'a> Request<'a> {
+    pub fn heuristics(buffers: &'a [BufferId]) -> Self {
+        Self {
+            buffers,
+            enough: 0,
+            work: 0,
+            placed: false,
+        }
     }
-    single.try_hints();
-    if !single.is_done() {
-        single.improve(work);
+}
+
+/// How high some buffers end.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Reach {
+    pub height: u64,
+    /// No plan for them is lower.
+    pub bound: u64,
+    /// How much of the request's work that took.
+    pub spent: u64,
+}
+
+/// Gives the buffers `offsets` as low as could be found.
+pub(super) fn solve(run: &Run, request: Request, offsets: &mut AllOffsets) -> Reach {
+    let mut single = Single::new(run, request.buffers);
+    (single.enough, single.work) = (request.enough.min(MAX_TOTAL_BYTES), request.work);
+    if request.placed {
+        single.offer(single.group.gather(offsets));
     }
-    single.best
+    stages::run(&mut single);
+    single.group.scatter(&single.best.offsets, offsets);
+    Reach {
+        height: single.best.height,
+        bound: single.bound,
+        spent: request.work.saturating_sub(single.work),
+    }
 }
 
-struct Single<'a> {
-    run: &'a Run<'a>,
-    members: &'a [usize],
-    enough: u64,
-    /// Whether any member has a fixed offset.
-    fixed: bool,
-    /// Whether gaps or concurrent steps allow more than solid blocks do.
-    loose: bool,
-    best: Best,
-}
-
-/// The members as solid blocks, with no fixed offsets.
-struct Hull {
-    layout: Layout,
-    rows: Vec<u32>,
+pub(super) struct Single<'a> {
+    pub run: &'a Run<'a>,
+    /// The run's, perhaps with less time.
+    pub control: Control<'a>,
+    pub group: Group<'a>,
+    /// Valid under every constraint, or else [`Packing::none`].
+    pub best: Packing,
+    /// No plan is lower. It is never below the end of a fixed buffer, or any buffer's size.
+    pub bound: u64,
+    pub enough: u64,
+    /// What is left for searching.
+    pub work: u64,
+    /// What the replays have cost.
+    pub replayed: u64,
+    /// Whether a heuristic has made a plan. Until then, nothing stops the work: a plan that was
+    /// given or hinted may reuse no bytes at all.
+    pub packed: bool,
+    /// The hull's packing, once a stage has needed it.
+    pub solid: Option<Solid>,
+    /// The heavy members on their own, once they have been packed.
+    pub heavy: Option<Box<Single<'a>>>,
+    /// Whether these are the heavy members of a larger group.
+    pub is_nested: bool,
 }
 
 impl<'a> Single<'a> {
-    fn buffers(&self) -> impl Iterator<Item = &'a Buffer> {
-        self.members
-            .iter()
-            .map(|&index| self.run.conflicts.buffer(index))
-    }
-
-    fn goal(&self) -> u64 {
-        self.enough.max(self.best.bound)
-    }
-
-    fn is_done(&self) -> bool {
-        self.best.height <= self.goal()
-            || (self.best.height < u64::MAX && self.run.control.stopped())
-    }
-
-    fn offer(&mut self, offsets: Vec<u64>) {
-        let height = self.run.conflicts.height(self.members, &offsets);
-        if height < self.best.height {
-            (self.best.offsets, self.best.height) = (offsets, height);
-            self.run.report(&self.best);
-        }
-    }
-
-    fn offer_lowest_fit(&mut self, order: impl FnOnce() -> Vec<u32>) {
-        if !self.is_done() {
-            self.offer(Space::new(&self.run.conflicts, self.members).fill(&order(), |_| None));
-        }
-    }
-
-    /// Offers offsets for the hull. Where the members differ from it, they are also placed again
-    /// from its bottom up.
-    fn offer_hull(&mut self, hull: &Hull, offsets: &[u64]) {
-        if !self.fixed {
-            self.offer(Layout::by_row(&hull.rows, offsets));
-        }
-        if self.fixed || self.loose {
-            self.offer_lowest_fit(|| {
-                let mut blocks: Vec<usize> = (0..offsets.len()).collect();
-                blocks.sort_by_key(|&block| offsets[block]);
-                blocks.iter().map(|&block| hull.rows[block]).collect()
-            });
-        }
-    }
-
-    /// Keeps the hints that are free, and then tries only their order.
-    fn try_hints(&mut self) {
-        if self.is_done() || self.buffers().all(|buffer| buffer.hint().is_none()) {
-            return;
-        }
-        let (conflicts, members) = (&self.run.conflicts, self.members);
-        let hint = |buffer: &Buffer| buffer.hint().filter(|&hint| hint <= MAX_TOTAL_BYTES);
-        let order = order_by(members, |index| {
-            let buffer = conflicts.buffer(index);
-            (hint(buffer).unwrap_or(u64::MAX), Reverse(buffer.size()))
-        });
-        self.offer(Space::new(conflicts, members).fill(&order, hint));
-        self.offer_lowest_fit(|| order);
-    }
-
-    fn improve(&mut self, mut work: u64) {
-        let (layout, rows) = self.run.conflicts.layout(self.members);
-        let (hull, count) = (Hull { layout, rows }, self.members.len());
-        let mut solid = Solid::new(&hull.layout, self.goal(), self.run.control);
-        self.offer_hull(&hull, &solid.offsets());
-        if self.fixed || self.loose {
-            let passes = if count <= MOST_FOR_EVERY_ORDER {
-                usize::MAX
-            } else {
-                2
-            };
-            for priority in portfolio::CONSTRAINED.into_iter().take(passes) {
-                let row = |block: u32| hull.rows[block as usize];
-                self.offer_lowest_fit(|| {
-                    priority.order(&hull.layout).into_iter().map(row).collect()
-                });
-            }
-        }
-        if self.is_done() {
-            return;
-        }
-        let plain = !self.fixed && !self.loose;
-        let tight =
-            count <= MOST_SMALL && self.best.height - self.best.bound > self.best.bound / 20;
-        if work > 0 && plain && tight && !self.is_padding(&hull) {
-            self.search(core::mem::take(&mut work), true);
-        }
-        if !self.is_done() && count <= MOST_MEDIUM {
-            solid.try_passes(portfolio::EXTRA);
-            self.offer_hull(&hull, &solid.offsets());
-        }
-        // One attempt on the peaks of a huge problem costs more than the default work.
-        let too_large = count > MOST_FOR_EVERY_PASS && !self.run.control.is_timed();
-        if work == 0 || too_large || self.is_done() {
-            return;
-        }
-        if count > MOST_TINY && !self.fixed && !self.is_padding(&hull) {
-            work -= self.solve_peaks(&hull, &mut solid, work);
-        }
-        let affordable =
-            peaks::passes_work(&hull.layout, portfolio::EXTRA.len()) <= WORK_PER_SECOND;
-        if count > MOST_MEDIUM && affordable && !self.is_done() && !self.is_padding(&hull) {
-            // Last, because work on the peaks nearly always makes these needless.
-            solid.try_passes(portfolio::EXTRA);
-            self.offer_hull(&hull, &solid.offsets());
-        }
-        if self.loose && !self.fixed && !self.is_done() && (MOST_TINY..MOST_MEDIUM).contains(&count)
-        {
-            work -= self.search_hull(&hull, solid, work / 3);
-        }
-        if self.is_padding(&hull) {
-            self.search(work.min(PADDING_WORK), false);
+    pub fn new(run: &'a Run<'a>, buffers: &[BufferId]) -> Self {
+        let group = Group::new(run.conflicts, buffers);
+        let problem = run.conflicts.problem;
+        let at_once = if buffers.len() == run.occupants.len() {
+            problem.lower_bound()
         } else {
-            self.search(work, true);
+            bound::peak(problem, buffers.iter().copied()).map_or(0, |peak| peak.bytes)
+        };
+        let least_end = |buffer: &Buffer| buffer.offset().unwrap_or(0) + buffer.size();
+        Self {
+            run,
+            control: run.control,
+            best: Packing::none(),
+            bound: group.buffers().map(least_end).fold(at_once, u64::max),
+            group,
+            enough: 0,
+            work: 0,
+            replayed: 0,
+            packed: false,
+            solid: None,
+            heavy: None,
+            is_nested: false,
         }
+    }
+
+    pub fn count(&self) -> usize {
+        self.group.members.len()
+    }
+
+    /// The height at which searching ends. Heuristics aim at the bound whatever this is.
+    pub fn goal(&self) -> u64 {
+        self.enough.max(self.bound)
+    }
+
+    /// Whether heuristics should go on.
+    pub fn wants_heuristics(&self) -> bool {
+        self.best.height > self.bound && !(self.packed && self.control.stopped())
+    }
+
+    /// Whether searching should go on.
+    pub fn wants_search(&self) -> bool {
+        self.best.height > self.goal() && self.work > 0 && !self.control.stopped()
+    }
+
+    /// Whether the plan is above the bound by more than this share of it.
+    pub fn gap_exceeds(&self, share: u64) -> bool {
+        self.best.height - self.bound > self.bound / share
+    }
+
+    /// Whether a stage with no successor may run until the time is up.
+    pub fn is_open_ended(&self) -> bool {
+        self.control.is_timed() && self.run.has_one_memory()
     }
 
     /// Whether all that is left above the bound is a little padding for alignment. The bound does
     /// not count padding, so a search would spend its budget to save a few bytes.
-    fn is_padding(&self, hull: &Hull) -> bool {
-        if self.members.len() <= MOST_TINY || self.enough > 0 || self.run.control.is_timed() {
+    pub fn is_padding(&self) -> bool {
+        if self.count() <= stages::TINY || self.enough > 0 || self.control.is_timed() {
             return false;
         }
-        let widest = self.buffers().map(Buffer::alignment).max().unwrap_or(1);
-        let unavoidable = if self.loose {
-            self.best.bound
-        } else {
-            hull.layout.peak().max(self.best.bound)
+        let widest = self.group.buffers().map(Buffer::alignment).max();
+        let unavoidable = match self.group.loose {
+            true => self.bound,
+            false => self.group.hull.peak().max(self.bound),
         };
-        let padding = (widest - 1)
-            .saturating_mul(self.members.len() as u64)
-            .min(unavoidable / 20_000);
-        self.best.height <= unavoidable + padding
+        let padding = (widest.unwrap_or(1) - 1).saturating_mul(self.count() as u64);
+        self.best.height <= unavoidable + padding.min(unavoidable / 20_000)
     }
 
-    /// Returns how much of `work` it spent.
-    fn solve_peaks(&mut self, hull: &Hull, solid: &mut Solid, work: u64) -> u64 {
-        let share = match self.members.len() {
-            count if count <= MOST_SMALL => work.min(WORK_PER_SECOND / 20),
-            count if count <= MOST_MEDIUM => (work / 3).min(WORK_PER_SECOND),
-            _ if self.run.control.is_timed() => work,
-            _ => work / 6 * 5,
-        };
-        let unlimited = self.members.len() > MOST_MEDIUM && self.run.is_open_ended();
-        let mut left = if unlimited { u64::MAX } else { share };
-        while !self.is_done() && !self.is_padding(hull) && solid.lower(&mut left) {
-            self.offer_hull(hull, &solid.offsets());
+    /// Keeps valid `offsets` if they are lower than the best, and tells whether they were.
+    pub fn offer(&mut self, offsets: Offsets) -> bool {
+        debug_assert_eq!(offsets.len(), self.count());
+        let height = self.group.conflicts.height(&self.group.members, &offsets);
+        debug_assert!(height >= self.bound, "a plan is below a bound");
+        let lower = self.best.keep_lower(Packing { offsets, height });
+        if lower && !self.is_nested {
+            self.run.report(height, self.bound);
         }
-        if !self.loose && self.buffers().all(|buffer| buffer.alignment() == 1) {
-            self.best.bound = self.best.bound.max(solid.bound);
-        }
-        share.saturating_sub(left)
+        lower
     }
 
-    /// Solid blocks are searched much faster than gaps and streams. Returns the work spent.
-    fn search_hull(&mut self, hull: &Hull, solid: Solid, work: u64) -> u64 {
-        let offsets = solid.offsets();
-        let start = Best {
-            height: hull.layout.height(&offsets),
-            offsets,
-            bound: solid.bound,
-        };
-        let (found, spent) = self.run.with_budget(work, |budget| {
-            exact::minimize_layout(&hull.layout, start, self.goal(), budget)
-        });
-        self.offer_hull(hull, &found.offsets);
-        spent
+    /// Places the `settled` members where they are and the rest in `order`, by lowest fit under the
+    /// real constraints. `None` if one would end above `most`, or if the work is to stop.
+    pub fn replay(
+        &mut self,
+        settled: &[(BlockId, u64)],
+        order: &[BlockId],
+        most: u64,
+    ) -> Option<Offsets> {
+        let mut space = Space::new(self.group.conflicts, &self.group.members);
+        for &(member, offset) in settled {
+            space.occupy(member, offset);
+        }
+        let halt = || self.packed && self.control.stopped();
+        let offsets = space.fill(order, Limit::new(most, &halt));
+        let work = portfolio::passes_work(&self.group.hull, 1) + portfolio::RANGE_WORK * space.work;
+        self.replayed += work;
+        if !self.group.is_plain() {
+            self.work = self.work.saturating_sub(work);
+        }
+        offsets
     }
 
-    /// With a time limit, the `last` stage may use all the time that is left.
-    fn search(&mut self, work: u64, last: bool) {
-        if self.is_done() {
-            return;
+    pub fn offer_replay(&mut self, settled: &[(BlockId, u64)], order: &[BlockId]) {
+        if let Some(offsets) = self.replay(settled, order, self.best.height - 1) {
+            self.offer(offsets);
         }
-        let (run, enough, bound) = (self.run, self.enough, self.best.bound);
-        let start = Best {
-            offsets: core::mem::take(&mut self.best.offsets),
-            ..self.best
-        };
-        let work = if last && run.is_open_ended() {
-            u64::MAX
-        } else {
-            work
-        };
-        let refutes = |best: &Best| (1..best.bound).contains(&enough);
-        let refuted = AtomicBool::new(refutes(&start));
-        let mut hear = |best: &Best| {
-            run.report(best);
-            refuted.store(refutes(best), Ordering::Relaxed);
-        };
-        let stop = || run.control.stopped() || refuted.load(Ordering::Relaxed);
-        self.best = exact::with_task(&run.conflicts, self.members, |task| {
-            let mut budget = Budget {
-                work,
-                threads: run.threads(),
-                stop: &stop,
-            };
-            let best = search::minimize(task, start, enough, &mut budget, &mut hear);
-            if !refutes(&best) {
-                return best;
-            }
-            run.with_budget(SHORTFALL_WORK, |budget| {
-                search::minimize(task, best, 0, budget, &mut hear)
-            })
-            .0
-        });
-        if !run.conflicts.is_exact() {
-            self.best.bound = bound;
+        self.packed = true;
+    }
+
+    /// Offers a packing of the hull. Where the members differ from it, they are also placed again
+    /// from its bottom up, which puts none higher unless a fixed one is in the way.
+    pub fn offer_hull(&mut self, offsets: Offsets) {
+        let order = (!self.group.is_plain()).then(|| offsets.order_by(|_, &offset| offset));
+        if !self.group.fixed {
+            self.offer(offsets);
+            // The hull of streams that seldom meet reuses next to nothing.
+            self.packed |= !self.group.loose || !self.gap_exceeds(10);
+        }
+        if let Some(order) = order.filter(|_| self.wants_heuristics()) {
+            self.offer_replay(&[], &order);
         }
     }
-}
 
-/// The most bytes live at once, or the end of the highest buffer that cannot be lower.
-fn lower_bound(run: &Run, members: &[usize]) -> u64 {
-    let problem = run.conflicts.problem;
-    let buffers = members.iter().map(|&index| run.conflicts.buffer(index));
-    let live = if members.len() == run.occupants.len() {
-        problem.lower_bound()
-    } else {
-        bound::peak(buffers.clone(), problem.steps().is_none()).map_or(0, |peak| peak.bytes)
-    };
-    buffers
-        .map(|buffer| buffer.offset().unwrap_or(0) + buffer.size())
-        .fold(live, u64::max)
+    /// Lets `improve` work on the hull's packing, which starts from the main heuristics.
+    pub fn with_solid<T>(&mut self, improve: impl FnOnce(&mut Self, &mut Solid) -> T) -> T {
+        let mut solid = (self.solid.take())
+            .unwrap_or_else(|| Solid::new(&self.group.hull, self.bound, self.control));
+        let result = improve(self, &mut solid);
+        self.solid = Some(solid);
+        result
+    }
 }

@@ -3,7 +3,11 @@
 //! Only the order of events matters, so time is cut into sections: one for each maximal set of
 //! blocks that are live together.
 
+use crate::index::{BlockId, Id, Table};
 use alloc::{vec, vec::Vec};
+
+/// Where each block starts, in bytes.
+pub(crate) type Offsets = Table<BlockId, u64>;
 
 /// A solid rectangle, live over the sections `lower..upper`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -22,6 +26,14 @@ impl Block {
     pub fn span(&self) -> core::ops::Range<usize> {
         self.lower as usize..self.upper as usize
     }
+}
+
+/// What a block is made from.
+pub(crate) struct Shape {
+    /// The first step, and the one after the last.
+    pub steps: (i64, i64),
+    pub size: u64,
+    pub alignment: u64,
 }
 
 /// `offset` rounded up to a multiple of `alignment`, with no division in the usual case.
@@ -57,15 +69,17 @@ pub(crate) fn sections(spans: impl Iterator<Item = (i64, i64)>) -> (Vec<(u32, u3
 /// Blocks in order of `lower`, with the bytes live in each section.
 #[derive(Clone, Debug)]
 pub(crate) struct Layout {
-    pub blocks: Vec<Block>,
+    pub blocks: Table<BlockId, Block>,
     pub loads: Vec<u64>,
 }
 
 impl Layout {
-    pub fn new(blocks: Vec<Block>) -> Self {
+    pub fn new(blocks: Table<BlockId, Block>) -> Self {
+        debug_assert!(blocks.is_sorted_by_key(|block| block.lower));
+        debug_assert!(blocks.iter().all(|block| block.lower < block.upper));
         let sections = blocks.iter().map(|block| block.upper).max().unwrap_or(0) as usize;
         let mut loads = vec![0_u64; sections + 1];
-        for block in &blocks {
+        for block in blocks.iter() {
             let span = block.span();
             loads[span.start] = loads[span.start].wrapping_add(block.size);
             loads[span.end] = loads[span.end].wrapping_sub(block.size);
@@ -77,30 +91,44 @@ impl Layout {
         Self { blocks, loads }
     }
 
-    /// Lays out `(lower, upper, size, alignment)` rows, and gives each block's row. The layout
-    /// does not depend on the order of the rows.
-    pub fn sorted(rows: impl Iterator<Item = (i64, i64, u64, u64)> + Clone) -> (Self, Vec<u32>) {
-        let (spans, _) = sections(rows.clone().map(|row| (row.0, row.1)));
-        let block = |((lower, upper), (_, _, size, alignment))| Block {
-            lower,
-            upper,
-            size,
-            alignment,
+    /// Lays out `rows`, and gives each block's row. The layout does not depend on their order.
+    pub fn sorted<R: Copy>(rows: &[R], shape: impl Fn(R) -> Shape) -> (Self, Table<BlockId, R>) {
+        let (spans, _) = sections(rows.iter().map(|&row| shape(row).steps));
+        let block = |((lower, upper), &row)| {
+            let Shape {
+                size, alignment, ..
+            } = shape(row);
+            Block {
+                lower,
+                upper,
+                size,
+                alignment,
+            }
         };
         let mut blocks: Vec<(Block, u32)> =
             spans.into_iter().zip(rows).map(block).zip(0..).collect();
-        blocks.sort_unstable();
-        let (blocks, rows) = blocks.into_iter().unzip();
-        (Self::new(blocks), rows)
+        // Rows tend to come in order of time, which leaves only short runs to sort.
+        if !blocks.is_sorted_by_key(|entry| entry.0.lower) {
+            blocks.sort_unstable_by_key(|entry| entry.0.lower);
+        }
+        for run in blocks.chunk_by_mut(|a, b| a.0.lower == b.0.lower) {
+            run.sort_unstable();
+        }
+        let rows = blocks.iter().map(|entry| rows[entry.1 as usize]).collect();
+        (
+            Self::new(blocks.iter().map(|entry| entry.0).collect()),
+            rows,
+        )
     }
 
-    /// Puts one offset per block back in the order of the rows.
-    pub fn by_row(rows: &[u32], offsets: &[u64]) -> Vec<u64> {
-        let mut result = vec![0; rows.len()];
-        rows.iter()
-            .zip(offsets)
-            .for_each(|(&row, &offset)| result[row as usize] = offset);
-        result
+    /// For each section and for the end, the first block that starts there or later.
+    pub fn firsts(&self) -> Vec<BlockId> {
+        let mut firsts = Vec::with_capacity(self.loads.len() + 1);
+        for (id, block) in self.blocks.entries() {
+            firsts.resize(block.lower as usize + 1, id);
+        }
+        firsts.resize(self.loads.len() + 1, BlockId::new(self.blocks.len()));
+        firsts
     }
 
     pub fn sections(&self) -> u32 {
@@ -125,17 +153,17 @@ impl Layout {
             .unwrap_or(0)
     }
 
-    pub fn height(&self, offsets: &[u64]) -> u64 {
+    pub fn height(&self, offsets: &Offsets) -> u64 {
         self.blocks
             .iter()
-            .zip(offsets)
+            .zip(offsets.iter())
             .map(|(block, offset)| offset + block.size)
             .max()
             .unwrap_or(0)
     }
 
     /// For each block, the most bytes live in any section that it crosses.
-    pub fn heaviest(&self) -> Vec<u64> {
+    pub fn heaviest(&self) -> Table<BlockId, u64> {
         // Sweeping backwards, the stack holds the sections that are heavier than all before them.
         let (mut records, mut next) = (Vec::<u32>::new(), self.sections());
         let mut heaviest = vec![0; self.blocks.len()];
@@ -151,6 +179,6 @@ impl Layout {
             let last = records.partition_point(|&section| section >= block.upper);
             *heaviest = self.loads[records[last] as usize];
         }
-        heaviest
+        heaviest.into()
     }
 }

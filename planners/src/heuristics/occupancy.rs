@@ -1,10 +1,15 @@
 //! Which bytes are taken when, indexed to find the lowest offset that is free for a lifetime.
 //!
-//! A segment tree over sections holds merged ranges of bytes, so pairs of buffers are never listed.
+//! The sections are grouped into *pages*, inside each of which few patches start or end. Such a
+//! patch is listed there as a *scrap*. For whole pages, a segment tree holds merged ranges of
+//! bytes, so pairs of buffers are never listed.
 
-use super::layout::{Block, Layout, align};
+use super::taken::{Avoided, Scrap, Taken};
 use alloc::{vec, vec::Vec};
-use smallvec::SmallVec;
+use core::ops::Range;
+
+/// The most starts and ends of patches inside a page.
+const MOST_INSIDE: u32 = 64;
 
 /// The bytes `from..to` of a buffer, in use over the sections `lower..upper`.
 #[derive(Clone, Copy, Debug)]
@@ -15,211 +20,202 @@ pub(crate) struct Patch {
     pub to: u64,
 }
 
-/// Ascending ranges of bytes that do not touch.
-#[derive(Clone, Default)]
-struct Taken(SmallVec<[(u64, u64); 1]>);
-
-impl Taken {
-    /// Adds `start..end`, and tells whether any of it was free.
-    fn add(&mut self, start: u64, end: u64) -> bool {
-        let ranges = self.0.as_mut_slice();
-        let first = ranges.partition_point(|range| range.1 < start);
-        let touching = ranges[first..]
-            .iter()
-            .take_while(|range| range.0 <= end)
-            .count();
-        if touching == 0 {
-            // These lists are most of a pass's memory, so they grow by less than double.
-            if self.0.len() == self.0.capacity() {
-                self.0.reserve_exact(self.0.len() / 4 + 1);
-            }
-            self.0.insert(first, (start, end));
-            return true;
-        }
-        let merged = (
-            start.min(ranges[first].0),
-            end.max(ranges[first + touching - 1].1),
-        );
-        let grew = core::mem::replace(&mut ranges[first], merged) != merged;
-        if touching > 1 {
-            self.0.drain(first + 1..first + touching);
-            if 2 * self.0.len() <= self.0.capacity() {
-                self.0.shrink_to_fit();
-            }
-        }
-        grew
-    }
+struct Page {
+    sections: Range<u32>,
+    /// Its scraps so far, in order of offset. There is room after them for the rest.
+    scraps: Range<usize>,
 }
 
 #[derive(Clone, Default)]
 struct Node {
-    /// Taken throughout this node's sections, by patches that do not cover its parent's.
+    /// Taken throughout this node's pages, by patches that do not cover its parent's.
     throughout: Taken,
-    /// Those, and all that is recorded below this node.
+    /// Those, and all that is recorded below this node or as a scrap in its pages.
     sometime: Taken,
 }
 
-/// Ranges that the bytes `from..to` of a buffer must avoid.
-struct Cursor<'a> {
-    ranges: &'a [(u64, u64)],
-    from: u64,
-    to: u64,
-}
-
 pub(crate) struct Occupancy {
+    page_of: Vec<u32>,
+    pages: Vec<Page>,
+    scraps: Vec<Scrap>,
+    /// Node `n` has `2n` and `2n + 1` under it, and the later half are the pages.
     nodes: Vec<Node>,
-    /// Ranges looked at so far.
-    work: u64,
+    /// No node before this one has anything taken throughout.
+    first_covered: usize,
 }
 
-/// Visits the fewest nodes that cover a patch (with `true`), then each of their ancestors.
-#[inline(always)]
-fn walk(leaves: usize, patch: &Patch, mut visit: impl FnMut(usize, bool) -> bool) {
-    let (first, last) = (
-        leaves + patch.lower as usize,
-        leaves + patch.upper as usize - 1,
-    );
-    let (mut from, mut to, mut level) = (first, last + 1, 0);
-    loop {
-        if from < to && from % 2 == 1 {
-            visit(from, true);
-            from += 1;
-        }
-        if from < to && to % 2 == 1 {
-            visit(to - 1, true);
-        }
-        (from, to, level) = (from.div_ceil(2), to / 2, level + 1);
-        let (left, right) = (first >> level, last >> level);
-        let covered = |node| (from..to).contains(&node);
-        if left == 0 || (left == right && !covered(left) && !visit(left, false)) {
-            return;
-        }
-        for node in [left, right] {
-            if left != right && !covered(node) {
-                visit(node, false);
+/// The leaves of a patch: the first and the last that it meets, and those that it covers.
+struct Leaves {
+    outermost: [usize; 2],
+    covered: Range<usize>,
+}
+
+impl Leaves {
+    /// Visits, from the leaves up, the fewest nodes that make up the covered ones (with `true`) and
+    /// each node that is met only in part. Where one such holds them all, `false` ends the walk.
+    #[inline(always)]
+    fn walk(self, mut visit: impl FnMut(usize, bool) -> bool) {
+        let ([mut left, mut right], mut covered) = (self.outermost, self.covered);
+        while left > 0 {
+            if left != right && !covered.contains(&right) {
+                visit(right, false);
             }
+            if !covered.contains(&left) && !visit(left, false) && left == right {
+                return;
+            }
+            if !covered.is_empty() && covered.start % 2 == 1 {
+                visit(covered.start, true);
+            }
+            if !covered.is_empty() && covered.end % 2 == 1 {
+                visit(covered.end - 1, true);
+            }
+            covered = covered.start.div_ceil(2)..covered.end / 2;
+            (left, right) = (left / 2, right / 2);
         }
     }
 }
 
 impl Occupancy {
-    pub fn new(sections: u32) -> Self {
+    /// Has room for one patch over each of the `spans` of sections.
+    pub fn new(sections: u32, spans: impl Iterator<Item = (u32, u32)>) -> Self {
+        let mut edges = vec![0; sections as usize + 1];
+        for (lower, upper) in spans {
+            edges[lower as usize] += 1;
+            edges[upper as usize] += 1;
+        }
+        let (mut pages, mut inside, mut room) = (Vec::<Page>::new(), 0, 0);
+        let page_of = (0..sections).zip(edges).map(|(section, edges)| {
+            match pages.last_mut() {
+                Some(page) if inside + edges <= MOST_INSIDE => {
+                    page.sections.end = section + 1;
+                    (inside, room) = (inside + edges, room + edges as usize);
+                }
+                _ => {
+                    let (sections, scraps) = (section..section + 1, room..room);
+                    pages.push(Page { sections, scraps });
+                    inside = 0;
+                }
+            }
+            pages.len() as u32 - 1
+        });
         Self {
-            nodes: vec![Node::default(); 2 * (sections as usize).next_power_of_two()],
-            work: 0,
+            page_of: page_of.collect(),
+            scraps: vec![Scrap::default(); room],
+            nodes: vec![Node::default(); 2 * pages.len().next_power_of_two()],
+            pages,
+            first_covered: usize::MAX,
         }
     }
 
+    #[inline(always)]
+    fn leaves(&self, patch: &Patch) -> Leaves {
+        let [first, last] =
+            [patch.lower, patch.upper - 1].map(|s| self.page_of[s as usize] as usize);
+        let from = first + usize::from(self.pages[first].sections.start < patch.lower);
+        let to = last + usize::from(self.pages[last].sections.end == patch.upper);
+        let before = self.nodes.len() / 2;
+        Leaves {
+            outermost: [before + first, before + last],
+            covered: before + from..before + to,
+        }
+    }
+
+    /// Each of `patches` must be over one of the spans given to [`new`](Self::new), once only.
     pub fn occupy(&mut self, patches: &[Patch], offset: u64) {
+        let before = self.nodes.len() / 2;
         for patch in patches {
             let (start, end) = (offset + patch.from, offset + patch.to);
-            walk(self.nodes.len() / 2, patch, |node, covered| {
-                if covered && node < self.nodes.len() / 2 {
+            self.leaves(patch).walk(|node, covered| {
+                if covered {
                     self.nodes[node].throughout.add(start, end);
+                    self.first_covered = self.first_covered.min(node);
+                } else if let Some(page) = node.checked_sub(before) {
+                    self.pages[page].scraps.end += 1;
+                    let listed = self.pages[page].scraps.clone();
+                    let next = self.pages.get(page + 1);
+                    debug_assert!(next.is_none_or(|next| listed.end <= next.scraps.start));
+                    let scrap = Scrap {
+                        start,
+                        end,
+                        lower: patch.lower,
+                        upper: patch.upper,
+                    };
+                    scrap.insert(&mut self.scraps[listed]);
                 }
+                // A node holds all that those below it do, so bytes that it has, those above have.
                 self.nodes[node].sometime.add(start, end)
             });
         }
     }
 
-    /// The lowest aligned offset from `least` up at which all `patches` are free.
-    pub fn lowest(&mut self, patches: &[Patch], alignment: u64, least: u64) -> u64 {
-        let mut cursors = SmallVec::<[Cursor; 64]>::new();
+    /// All that is taken during any of `patches`.
+    #[inline]
+    pub fn gather<'a>(&'a self, patches: &[Patch], avoided: &mut Avoided<'a>) {
+        let before = self.nodes.len() / 2;
         for patch in patches {
-            walk(self.nodes.len() / 2, patch, |node, covered| {
-                let node = &self.nodes[node];
-                let ranges = if covered {
-                    &node.sometime.0
-                } else {
-                    &node.throughout.0
-                };
-                if !ranges.is_empty() {
-                    cursors.push(Cursor {
-                        ranges,
-                        from: patch.from,
-                        to: patch.to,
-                    });
+            self.leaves(patch).walk(|node, covered| {
+                let Node {
+                    throughout,
+                    sometime,
+                } = &self.nodes[node];
+                avoided.add(if covered { sometime } else { throughout }, patch);
+                if !covered && node >= before {
+                    let listed = self.pages[node - before].scraps.clone();
+                    avoided.add_scraps(&self.scraps[listed], patch);
                 }
-                true
+                node / 2 >= self.first_covered
             });
         }
-        let (mut offset, mut work) = (align(least, alignment), 64);
-        loop {
-            let before = offset;
-            for cursor in cursors.iter_mut().rev() {
-                while let Some((&(start, end), rest)) = cursor.ranges.split_first() {
-                    work += 1;
-                    if start >= offset + cursor.to {
-                        break;
-                    }
-                    cursor.ranges = rest;
-                    if end > offset + cursor.from {
-                        offset = align(end - cursor.from, alignment);
-                    } else if rest.get(8).is_some_and(|far| far.1 <= offset + cursor.from) {
-                        cursor.ranges =
-                            &rest[rest.partition_point(|range| range.1 <= offset + cursor.from)..];
-                    }
+    }
+
+    /// The lowest aligned offset from `least` up at which all `patches` are free.
+    pub fn lowest(&self, patches: &[Patch], alignment: u64, least: u64, work: &mut u64) -> u64 {
+        let mut avoided = Avoided::default();
+        self.gather(patches, &mut avoided);
+        avoided.lowest(alignment, least, work)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::search::Random;
+
+    /// From one page to a page for each section, with patches of all lengths.
+    #[test]
+    fn the_lowest_offset_is_that_of_trying_each_in_turn() {
+        let mut random = Random(3);
+        for (sections, count) in [(1, 40), (50, 20), (4, 400), (37, 400), (1_500, 700)] {
+            let patch = |_| {
+                let (lower, from) = (random.below(sections), random.next() % 3);
+                let longest = (sections - lower).min(1 << random.below(12));
+                Patch {
+                    lower: lower as u32,
+                    upper: (lower + 1 + random.below(longest)) as u32,
+                    from,
+                    to: from + 1 + random.next() % 6,
                 }
-            }
-            if offset == before {
-                self.work += work;
-                return offset;
+            };
+            let patches = Vec::from_iter((0..count).map(patch));
+            let spans = patches.iter().map(|patch| (patch.lower, patch.upper));
+            let mut occupancy = Occupancy::new(sections as u32, spans);
+            let mut placed = Vec::<(Patch, u64)>::new();
+            for new in patches {
+                let (alignment, least) = (1 + random.next() % 3, random.next() % 9);
+                let is_free = |offset: u64| {
+                    placed.iter().all(|(old, at)| {
+                        let apart = old.upper <= new.lower || new.upper <= old.lower;
+                        apart
+                            || at + old.to <= offset + new.from
+                            || offset + new.to <= at + old.from
+                    })
+                };
+                let expected = (least..).find(|&offset| offset % alignment == 0 && is_free(offset));
+                let offset = occupancy.lowest(&[new], alignment, least, &mut 0);
+                assert_eq!(Some(offset), expected);
+                occupancy.occupy(&[new], offset);
+                placed.push((new, offset));
             }
         }
-    }
-}
-
-/// Lowest fit is quadratic on deeply nested lifetimes; it gives up past this work per block.
-const MOST_WORK_PER_BLOCK: u64 = 1_000;
-
-/// The offset of a block that [`place`] did not get to.
-pub(crate) const UNPLACED: u64 = u64::MAX;
-
-/// What came of [`place`].
-pub(crate) struct Fitted {
-    pub offsets: Vec<u64>,
-    /// Whether every block was placed.
-    pub complete: bool,
-    /// Tree nodes and ranges looked at.
-    pub work: u64,
-}
-
-/// Keeps the `settled` blocks at their offsets, and puts each other block in turn at the lowest
-/// offset that is free. Gives up once more than `excused` blocks end above `limit`.
-pub(crate) fn place(
-    layout: &Layout,
-    settled: &[(usize, u64)],
-    order: &[u32],
-    limit: u64,
-    excused: usize,
-) -> Fitted {
-    let mut occupancy = Occupancy::new(layout.sections());
-    let mut offsets = vec![UNPLACED; layout.blocks.len()];
-    let patch = |block: &Block| {
-        [Patch {
-            lower: block.lower,
-            upper: block.upper,
-            from: 0,
-            to: block.size,
-        }]
-    };
-    for &(index, offset) in settled {
-        occupancy.occupy(&patch(&layout.blocks[index]), offset);
-        offsets[index] = offset;
-    }
-    let (mut above, most_work) = (0, MOST_WORK_PER_BLOCK * order.len() as u64);
-    let complete = order.iter().all(|&index| {
-        let (block, offset) = (&layout.blocks[index as usize], &mut offsets[index as usize]);
-        if *offset == UNPLACED {
-            *offset = occupancy.lowest(&patch(block), block.alignment, 0);
-            occupancy.occupy(&patch(block), *offset);
-            above += usize::from(*offset + block.size > limit);
-        }
-        above <= excused && occupancy.work <= most_work
-    });
-    Fitted {
-        offsets,
-        complete,
-        work: occupancy.work,
     }
 }

@@ -1,6 +1,7 @@
 //! Splits a layout into parts that can be placed on their own.
 
-use super::layout::{Block, Layout};
+use super::layout::{Block, Layout, Offsets};
+use crate::index::{BlockId, Table};
 use alloc::{vec, vec::Vec};
 
 /// Nested lifetimes could be peeled one by one for ever, at quadratic cost and with no gain.
@@ -9,19 +10,19 @@ const MOST_ROUNDS: u32 = 3;
 /// Blocks that meet no others above `base`.
 pub(crate) struct Part {
     pub layout: Layout,
-    /// Each block's index in the whole layout.
-    pub indices: Vec<u32>,
+    /// Which block of the whole layout each one is.
+    pub origins: Table<BlockId, BlockId>,
     pub base: u64,
 }
 
 /// Cuts where no block crosses, and puts blocks that span a whole part at its bottom, which often
 /// allows more cuts. Those blocks, and parts that fit under `enough` with no reuse, get their
 /// `offsets`; the other parts are returned, the heaviest first.
-pub(crate) fn split(layout: &Layout, enough: u64, offsets: &mut [u64]) -> Vec<Part> {
-    let block = |index: u32| &layout.blocks[index as usize];
+pub(crate) fn split(layout: &Layout, enough: u64, offsets: &mut Offsets) -> Vec<Part> {
+    let block = |index: BlockId| &layout.blocks[index];
     let unaligned = layout.blocks.iter().all(|block| block.alignment == 1);
     let mut parts = Vec::new();
-    let mut pending = vec![((0..layout.blocks.len() as u32).collect::<Vec<_>>(), 0, 0)];
+    let mut pending = vec![(Vec::from_iter(layout.blocks.ids()), 0, 0)];
     while let Some((indices, floor, round)) = pending.pop() {
         let mut rest = indices.as_slice();
         while let Some(&first) = rest.first() {
@@ -39,8 +40,10 @@ pub(crate) fn split(layout: &Layout, enough: u64, offsets: &mut [u64]) -> Vec<Pa
             let (mut base, mut above) = (floor, Vec::new());
             for &index in &rest[..count] {
                 let spans = round < MOST_ROUNDS && block(index).duration() == upper - lower;
+                // A block that meets all the others can go beneath them at no loss: those that were
+                // below it rise by its size, which only an alignment could forbid.
                 if unaligned && (spans || floor + total <= enough) {
-                    offsets[index as usize] = base;
+                    offsets[index] = base;
                     base += block(index).size;
                 } else {
                     above.push(index);
@@ -57,7 +60,7 @@ pub(crate) fn split(layout: &Layout, enough: u64, offsets: &mut [u64]) -> Vec<Pa
                 };
                 parts.push(Part {
                     layout: Layout::new(above.iter().map(shifted).collect()),
-                    indices: above,
+                    origins: above.into(),
                     base,
                 });
             }

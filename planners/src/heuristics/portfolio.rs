@@ -1,9 +1,11 @@
 //! Runs several heuristics and keeps the best.
 
+use super::layout::{Layout, Offsets};
 use super::priority::Priority::{self, *};
-use super::{layout::Layout, occupancy, skyline, waiting::Lifetimes};
+use super::{Limit, lowest_fit, skyline, waiting::Lifetimes};
 use crate::control::{self, Control};
-use alloc::vec::Vec;
+use crate::search::WORK_PER_SECOND;
+use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Pass {
@@ -50,6 +52,15 @@ pub(crate) const EXTRA: &[Pass] = &[
     LowestFit(EarliestStart),
 ];
 
+/// The work of placing one block by skyline, and of one range that lowest fit looks at.
+pub(crate) const BLOCK_WORK: u64 = WORK_PER_SECOND / 1_500_000;
+pub(crate) const RANGE_WORK: u64 = WORK_PER_SECOND / 80_000_000;
+
+/// The work of `count` passes over `layout`.
+pub(crate) fn passes_work(layout: &Layout, count: usize) -> u64 {
+    BLOCK_WORK * count as u64 * layout.blocks.len() as u64
+}
+
 /// Below this many blocks, a pass is over before a thread starts.
 const LEAST_FOR_THREADS: usize = 2_000;
 /// Passes running at once hold this many blocks at most, which bounds memory on any machine.
@@ -58,7 +69,7 @@ const MOST_IN_FLIGHT: usize = 2_000_000;
 /// Offsets for a layout's blocks.
 #[derive(Clone, Debug)]
 pub(crate) struct Packing {
-    pub offsets: Vec<u64>,
+    pub offsets: Offsets,
     pub height: u64,
 }
 
@@ -69,7 +80,7 @@ pub(crate) struct Goal<'a> {
 }
 
 impl Packing {
-    pub fn new(layout: &Layout, offsets: Vec<u64>) -> Self {
+    pub fn new(layout: &Layout, offsets: Offsets) -> Self {
         Self {
             height: layout.height(&offsets),
             offsets,
@@ -79,7 +90,7 @@ impl Packing {
     /// Higher than any real packing.
     pub fn none() -> Self {
         Self {
-            offsets: Vec::new(),
+            offsets: Offsets::default(),
             height: u64::MAX,
         }
     }
@@ -95,7 +106,7 @@ impl Packing {
 
     /// The heaviest section under a topmost block.
     pub fn tightest_section(&self, layout: &Layout) -> usize {
-        let mut placed = layout.blocks.iter().zip(&self.offsets);
+        let mut placed = layout.blocks.iter().zip(self.offsets.iter());
         let topmost = placed.find(|(block, offset)| *offset + block.size == self.height);
         topmost.map_or(0, |(block, _)| layout.heaviest_in(block))
     }
@@ -121,24 +132,34 @@ pub(crate) fn best(layout: &Layout, passes: &[Pass], mut best: Packing, goal: &G
     let threads = threads_for(layout, goal.control);
     // Only skylines need the index, and lowest fit needs the room.
     let has_skyline = passes.iter().any(|pass| matches!(pass, Skyline(_)));
-    let lifetimes = has_skyline.then(|| Lifetimes::new(&layout.blocks));
-    let run = |pass: Pass, limit: u64| match pass {
+    let lifetimes = has_skyline.then(|| Lifetimes::new(layout));
+    let run = |pass: Pass, limit: Limit| match pass {
         Skyline(priority) => {
             skyline::place(layout, lifetimes.as_ref()?, &priority.order(layout), limit)
         }
         LowestFit(priority) => {
-            let fitted = occupancy::place(layout, &[], &priority.order(layout), limit, 0);
+            let fitted = lowest_fit::place(layout, &[], &priority.order(layout), limit, 0);
             fitted.complete.then_some(fitted.offsets)
         }
     };
     for wave in passes.chunks(threads) {
-        let limit = best.height - 1;
-        for offsets in control::map(threads, wave.len(), |at| run(wave[at], limit))
+        // Some pass that has met the goal. Those after it no longer count, so they end at once.
+        let winner = AtomicUsize::new(usize::MAX);
+        let pack = |at: usize| {
+            let is_first_plan = at == 0 && best.height == u64::MAX;
+            let halt = || winner.load(Relaxed) < at || (!is_first_plan && goal.control.stopped());
+            let packing = Packing::new(layout, run(wave[at], Limit::new(best.height - 1, &halt))?);
+            if packing.height <= goal.height && at < winner.load(Relaxed) {
+                winner.store(at, Relaxed);
+            }
+            Some(packing)
+        };
+        for packing in control::map(threads, wave.len(), pack)
             .into_iter()
             .flatten()
         {
             if best.height > goal.height || best.height == u64::MAX {
-                best.keep_lower(Packing::new(layout, offsets));
+                best.keep_lower(packing);
             }
         }
         if done(&best) {

@@ -1,6 +1,7 @@
 //! Orders in which to place blocks. No one of them wins on every problem.
 
 use super::layout::{Block, Layout};
+use crate::index::{BlockId, Table};
 use alloc::vec::Vec;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,14 +21,14 @@ pub(crate) enum Priority {
 
 impl Priority {
     /// Block indices, the most urgent first. Remaining ties go to the lower index.
-    pub fn order(self, layout: &Layout) -> Vec<u32> {
+    pub fn order(self, layout: &Layout) -> Vec<BlockId> {
         let heaviest = match self {
             Self::Heaviest | Self::HeaviestArea => layout.heaviest(),
-            _ => Vec::new(),
+            _ => Table::default(),
         };
         let area = |block: &Block| (f64::from(block.duration()) * block.size as f64).to_bits();
         let pair = |high: u32, low: u32| u64::from(high) << 32 | u64::from(low);
-        let key = |index: usize, block: &Block| match self {
+        let key = |index: BlockId, block: &Block| match self {
             Self::Longest => (block.duration().into(), block.size),
             Self::Area => (area(block), block.duration().into()),
             Self::Heaviest => (
@@ -43,9 +44,9 @@ impl Priority {
         };
         let entry = |(index, block)| {
             let (first, second) = key(index, block);
-            (!first, !second, index as u32)
+            (!first, !second, index)
         };
-        let mut keyed: Vec<_> = layout.blocks.iter().enumerate().map(entry).collect();
+        let mut keyed: Vec<_> = layout.blocks.entries().map(entry).collect();
         keyed.sort_unstable();
         keyed.iter().map(|entry| entry.2).collect()
     }

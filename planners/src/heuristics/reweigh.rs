@@ -5,7 +5,8 @@
 //! work: the waste is further down.
 
 use super::portfolio::{Goal, Packing};
-use super::{layout::Layout, skyline, waiting::Lifetimes};
+use super::{Limit, layout::Layout, skyline, waiting::Lifetimes};
+use crate::index::{BlockId, Table};
 use crate::search::Random;
 use alloc::vec::Vec;
 
@@ -21,22 +22,24 @@ pub(crate) fn run(
     let size_weight = 1.2 * random.fraction();
     let promotion = [0.5, 2.0, 6.0, 100.0][random.below(4)];
     let noise = random.fraction() * random.fraction();
-    let mut urgency: Vec<f32> = (layout.blocks.iter())
+    let mut urgency: Table<BlockId, f32> = (layout.blocks.iter())
         .map(|block| {
             log(block.duration().into()) + size_weight * log(block.size) + noise * random.fraction()
         })
         .collect();
-    let lifetimes = Lifetimes::new(&layout.blocks);
-    let mut order: Vec<u32> = (0..layout.blocks.len() as u32).collect();
+    let lifetimes = Lifetimes::new(layout);
+    let mut order = Vec::from_iter(layout.blocks.ids());
     let mut best = Packing::none();
     for pass in 1..=passes {
-        order.sort_by(|&a, &b| urgency[b as usize].total_cmp(&urgency[a as usize]));
-        let Some(offsets) = skyline::place(layout, &lifetimes, &order, u64::MAX) else {
+        order.sort_by(|&a, &b| urgency[b].total_cmp(&urgency[a]));
+        let halt = || goal.control.stopped();
+        let Some(offsets) = skyline::place(layout, &lifetimes, &order, Limit::new(u64::MAX, &halt))
+        else {
             break;
         };
         let packing = Packing::new(layout, offsets);
         let section = packing.tightest_section(layout);
-        for (block, urgency) in layout.blocks.iter().zip(&mut urgency) {
+        for (block, urgency) in layout.blocks.iter().zip(urgency.iter_mut()) {
             if block.span().contains(&section) {
                 *urgency += promotion;
             }

@@ -3,8 +3,10 @@
 //! A valley is a flat stretch of the outline that is lower than both its neighbours. It takes the
 //! most urgent block that lies inside it; if there is none, it rises to its lower neighbour.
 
-use super::layout::{Layout, align};
+use super::Limit;
+use super::layout::{Layout, Offsets, align};
 use super::waiting::{Lifetimes, Waiting};
+use crate::index::BlockId;
 use alloc::{vec, vec::Vec};
 
 #[derive(Clone, Copy)]
@@ -14,15 +16,15 @@ struct Stretch {
     height: u64,
 }
 
-/// Each block's offset, or `None` as soon as one is sure to end above `limit`.
+/// Each block's offset, or `None` as soon as one is sure to end above the limit, or it halts.
 pub(crate) fn place(
     layout: &Layout,
     lifetimes: &Lifetimes,
-    order: &[u32],
-    limit: u64,
-) -> Option<Vec<u64>> {
+    order: &[BlockId],
+    mut limit: Limit,
+) -> Option<Offsets> {
     let mut waiting = Waiting::new(lifetimes, order);
-    let mut offsets = vec![0; layout.blocks.len()];
+    let mut offsets = Offsets::filled(0, layout.blocks.len());
     let peak = layout.peak_section();
     let mut height_at_peak = layout.peak();
     // The outline is `left`, which descends, and then `right` reversed.
@@ -52,7 +54,7 @@ pub(crate) fn place(
             let block = &layout.blocks[index];
             offsets[index] = align(valley.height, block.alignment);
             let height = offsets[index] + block.size;
-            if height > limit {
+            if height > limit.height || limit.halts() {
                 return None;
             }
             let stretches = [
@@ -85,12 +87,13 @@ pub(crate) fn place(
             if (valley.lower..valley.upper).contains(&peak) {
                 // Bytes skipped here are lost to the blocks that are still to come.
                 height_at_peak += height - valley.height;
-                if height_at_peak > limit {
+                if height_at_peak > limit.height {
                     return None;
                 }
             }
             right.push(Stretch { height, ..valley });
         }
     }
+    debug_assert!(waiting.take(0, layout.sections()).is_none());
     Some(offsets)
 }

@@ -1,157 +1,138 @@
 //! The unplaced blocks, indexed to find the most urgent one that lies inside a span of sections.
 //!
-//! Lifetimes are points `(lower, upper)` in a k-d tree whose nodes know their best rank.
+//! The blocks that start in a span are a run, since blocks are in order of start. A block is
+//! *short* if few others start before it ends; all the short blocks of the run but its last few
+//! then lie inside the span, and the best of them is the minimum of a range. Most blocks are short
+//! and most spans narrow, so the slower index of [`Long`] blocks is small and seldom asked.
 
-use super::layout::Block;
+use super::layout::Layout;
+use super::long::{Long, NONE, Rank, Tree, least};
+use crate::index::{BlockId, Id, Table};
 use alloc::{vec, vec::Vec};
 
-const LEAF: usize = 16;
-const NONE: u32 = u32::MAX;
+/// The most blocks that start from a short one on, before it ends.
+const SHORT: usize = 64;
+/// The ranks under one entry of the level above.
+const FAN: usize = 16;
+/// The slot of a short block.
+const NOT_LONG: u32 = u32::MAX;
 
-/// The corners of the box around a node's lifetimes.
-#[derive(Clone, Copy, Default)]
-struct Bounds {
-    least_lower: u32,
-    most_lower: u32,
-    least_upper: u32,
-    most_upper: u32,
-}
-
-#[derive(Clone, Copy, Default)]
-struct Leaf {
-    lowers: [u32; LEAF],
-    uppers: [u32; LEAF],
-}
-
-/// The tree's shape, which every order shares. Node `n` has the children `2n` and `2n + 1`.
+/// The index's shape, which every order shares.
 pub(crate) struct Lifetimes {
-    bounds: Vec<Bounds>,
-    leaves: Vec<Leaf>,
-    /// Each block's leaf and position in it.
-    slots: Vec<u32>,
+    /// For each section, the first block that starts there or later.
+    firsts: Vec<BlockId>,
+    uppers: Vec<u32>,
+    /// Each long block's slot in the tree.
+    slots: Table<BlockId, u32>,
+    tree: Tree,
 }
 
 impl Lifetimes {
-    pub fn new(blocks: &[Block]) -> Self {
-        let leaves = blocks.len().div_ceil(LEAF).next_power_of_two();
-        let mut tree = Self {
-            bounds: vec![Bounds::default(); 2 * leaves],
-            leaves: vec![Leaf::default(); leaves],
-            slots: vec![0; blocks.len()],
-        };
-        let mut points: Vec<[u32; 3]> = blocks
-            .iter()
-            .zip(0..)
-            .map(|(b, i)| [b.lower, b.upper, i])
-            .collect();
-        tree.build(1, &mut points);
-        tree
-    }
-
-    fn build(&mut self, node: usize, points: &mut [[u32; 3]]) {
-        let mut bounds = Bounds {
-            least_lower: NONE,
-            least_upper: NONE,
-            ..Bounds::default()
-        };
-        for &[lower, upper, _] in points.iter() {
-            bounds.least_lower = bounds.least_lower.min(lower);
-            bounds.most_lower = bounds.most_lower.max(lower);
-            bounds.least_upper = bounds.least_upper.min(upper);
-            bounds.most_upper = bounds.most_upper.max(upper);
+    pub fn new(layout: &Layout) -> Self {
+        let (firsts, blocks) = (layout.firsts(), &layout.blocks);
+        let is_long =
+            |&id: &BlockId| firsts[blocks[id].upper as usize].index() > id.index() + SHORT;
+        let long: Vec<BlockId> = blocks.ids().filter(is_long).collect();
+        let tree = Tree::new(long.iter().map(|&id| (blocks[id].lower, blocks[id].upper)));
+        let mut slots = Table::filled(NOT_LONG, blocks.len());
+        for (&id, &slot) in long.iter().zip(&tree.slots) {
+            slots[id] = slot;
         }
-        self.bounds[node] = bounds;
-        if let Some(leaf) = node.checked_sub(self.leaves.len()) {
-            for (at, &[lower, upper, block]) in points.iter().enumerate() {
-                (self.leaves[leaf].lowers[at], self.leaves[leaf].uppers[at]) = (lower, upper);
-                self.slots[block as usize] = (leaf * LEAF + at) as u32;
-            }
-            return;
+        Self {
+            uppers: blocks.iter().map(|block| block.upper).collect(),
+            firsts,
+            slots,
+            tree,
         }
-        let middle = points.len() / 2;
-        if bounds.most_lower - bounds.least_lower > bounds.most_upper - bounds.least_upper {
-            points.select_nth_unstable_by_key(middle, |point| point[0]);
-        } else {
-            points.select_nth_unstable_by_key(middle, |point| point[1]);
-        }
-        let (left, right) = points.split_at_mut(middle);
-        self.build(2 * node, left);
-        self.build(2 * node + 1, right);
     }
 }
 
 pub(crate) struct Waiting<'a> {
-    tree: &'a Lifetimes,
-    order: &'a [u32],
-    ranks: Vec<[u32; LEAF]>,
-    best: Vec<u32>,
+    lifetimes: &'a Lifetimes,
+    order: &'a [BlockId],
+    /// The ranks of the short blocks, then the least of each `FAN` of those, and so on.
+    levels: Vec<Vec<Rank>>,
+    long: Long<'a>,
+}
+
+fn minimum(ranks: &[Rank]) -> Rank {
+    ranks.iter().copied().fold(NONE, Rank::min)
 }
 
 impl<'a> Waiting<'a> {
-    pub fn new(tree: &'a Lifetimes, order: &'a [u32]) -> Self {
-        let leaves = tree.leaves.len();
-        let mut ranks = vec![[NONE; LEAF]; leaves];
-        for (&block, rank) in order.iter().zip(0..) {
-            ranks.as_flattened_mut()[tree.slots[block as usize] as usize] = rank;
+    pub fn new(lifetimes: &'a Lifetimes, order: &'a [BlockId]) -> Self {
+        let mut ranks = vec![NONE; order.len().next_multiple_of(FAN)];
+        for (block, rank) in order.iter().zip(0..) {
+            ranks[block.index()] = rank;
         }
-        let mut best = vec![NONE; leaves];
-        best.extend(
-            ranks
-                .iter()
-                .map(|ranks| ranks.iter().copied().fold(NONE, u32::min)),
+        let slots = ranks.iter_mut().zip(lifetimes.slots.iter());
+        let long = slots.filter(|entry| *entry.1 != NOT_LONG);
+        let long = Long::new(
+            &lifetimes.tree,
+            long.map(|(rank, _)| core::mem::replace(rank, NONE)),
         );
-        for node in (1..leaves).rev() {
-            best[node] = best[2 * node].min(best[2 * node + 1]);
+        let mut levels = vec![ranks];
+        while let Some(below) = levels.last().filter(|below| below.len() > FAN) {
+            let mut level: Vec<Rank> = below.chunks(FAN).map(minimum).collect();
+            level.resize(level.len().next_multiple_of(FAN), NONE);
+            levels.push(level);
         }
         Self {
-            tree,
+            lifetimes,
             order,
-            ranks,
-            best,
+            levels,
+            long,
         }
     }
 
     /// Removes and returns the most urgent block inside `lower..upper`.
-    pub fn take(&mut self, lower: u32, upper: u32) -> Option<usize> {
-        let mut rank = NONE;
-        self.find(1, lower, upper, &mut rank);
-        let block = *self.order.get(rank as usize)? as usize;
-        let slot = self.tree.slots[block] as usize;
-        self.ranks[slot / LEAF][slot % LEAF] = NONE;
-        let mut node = self.ranks.len() + slot / LEAF;
-        let mut best = self.ranks[slot / LEAF].iter().copied().fold(NONE, u32::min);
-        while node > 0 && self.best[node] == rank {
-            self.best[node] = best;
-            best = best.min(self.best[node ^ 1]);
-            node /= 2;
+    pub fn take(&mut self, lower: u32, upper: u32) -> Option<BlockId> {
+        let Lifetimes { firsts, uppers, .. } = self.lifetimes;
+        let (from, to) = (
+            firsts[lower as usize].index(),
+            firsts[upper as usize].index(),
+        );
+        let doubtful = from.max(to.saturating_sub(SHORT));
+        let last_few = self.levels[0][doubtful..to]
+            .iter()
+            .zip(&uppers[doubtful..to]);
+        let mut rank = least(last_few.map(|(&rank, &end)| (rank, end > upper)), NONE);
+        // More blocks than `SHORT` start within a long one, so a shorter run holds none.
+        if from < doubtful {
+            rank = rank.min(self.best_short(from, doubtful));
+            rank = self.long.best_inside(lower, upper, rank);
+        }
+        let block = *self.order.get(rank as usize)?;
+        match self.lifetimes.slots[block] {
+            NOT_LONG => self.remove_short(block.index(), rank),
+            slot => self.long.remove(slot as usize),
         }
         Some(block)
     }
 
-    #[inline(always)]
-    fn find(&self, node: usize, lower: u32, upper: u32, found: &mut u32) {
-        let bounds = &self.tree.bounds[node];
-        if (self.best[node] < *found) & (bounds.most_lower >= lower) & (bounds.least_upper <= upper)
-        {
-            if bounds.least_lower >= lower && bounds.most_upper <= upper {
-                *found = self.best[node];
-            } else {
-                self.descend(node, lower, upper, found);
+    fn best_short(&self, mut from: usize, mut to: usize) -> Rank {
+        let mut best = NONE;
+        for level in &self.levels {
+            if to - from <= 2 * FAN {
+                return best.min(minimum(&level[from..to]));
             }
+            let (above_from, above_to) = (from.div_ceil(FAN), to / FAN);
+            best = best.min(minimum(&level[from..above_from * FAN]));
+            best = best.min(minimum(&level[above_to * FAN..to]));
+            (from, to) = (above_from, above_to);
         }
+        best
     }
 
-    fn descend(&self, node: usize, lower: u32, upper: u32, found: &mut u32) {
-        if let Some(leaf) = node.checked_sub(self.ranks.len()) {
-            let (Leaf { lowers, uppers }, ranks) = (&self.tree.leaves[leaf], &self.ranks[leaf]);
-            let outside = |at: usize| u32::from((lowers[at] < lower) | (uppers[at] > upper));
-            *found = (0..LEAF)
-                .map(|at| ranks[at] | outside(at).wrapping_neg())
-                .fold(*found, u32::min);
-        } else {
-            let first = 2 * node + usize::from(self.best[2 * node + 1] < self.best[2 * node]);
-            self.find(first, lower, upper, found);
-            self.find(first ^ 1, lower, upper, found);
+    fn remove_short(&mut self, mut at: usize, rank: Rank) {
+        let mut best = NONE;
+        for level in &mut self.levels {
+            if level[at] != rank {
+                return;
+            }
+            level[at] = best;
+            at /= FAN;
+            best = minimum(&level[at * FAN..][..FAN]);
         }
     }
 }

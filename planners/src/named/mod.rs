@@ -2,11 +2,12 @@
 
 mod stack;
 
-use crate::conflicts::{Conflicts, Space, order_by};
-use crate::heuristics::layout::{Layout, align};
+use crate::conflicts::{Conflicts, Group, Members};
+use crate::heuristics::layout::{Offsets, align};
 use crate::heuristics::portfolio::{self, Goal, Packing};
+use crate::index::BufferId;
+use crate::space::Space;
 use crate::{Constraint, Options, Plan, PlanError, Planner, Problem, control::Control, explain};
-use alloc::vec::Vec;
 use core::cmp::Reverse;
 
 /// Defines a planner from a function that gives the offsets of the non-empty buffers.
@@ -59,7 +60,7 @@ planner! {
     Skyline, "skyline", skyline, refuses [FixedOffsets, Memories]
 }
 
-type Place = fn(&Conflicts, &[usize], &Options) -> Vec<u64>;
+type Place = fn(&Conflicts, &Members, &Options) -> Offsets;
 
 fn run(
     name: &str,
@@ -76,15 +77,18 @@ fn run(
     }
     explain::check_fixed(problem)?;
     let conflicts = Conflicts::new(problem);
-    let (members, mut offsets) = (conflicts.occupants(), conflicts.blank_offsets());
+    let (members, mut offsets) = (
+        Members::from(conflicts.occupants()),
+        conflicts.blank_offsets(),
+    );
     let placed = place(&conflicts, &members, options);
     let height = conflicts.height(&members, &placed);
     members
         .iter()
-        .zip(placed)
+        .zip(placed.into_vec())
         .for_each(|(&index, offset)| offsets[index] = offset);
     Control::new(options).report(height, problem.lower_bound());
-    let plan = Plan::new(offsets);
+    let plan = Plan::new(offsets.into_vec());
     match options
         .capacity
         .into_iter()
@@ -98,9 +102,9 @@ fn run(
     }
 }
 
-fn bump(conflicts: &Conflicts, members: &[usize], _: &Options) -> Vec<u64> {
+fn bump(conflicts: &Conflicts, members: &Members, _: &Options) -> Offsets {
     let mut end = 0;
-    let next = |&index: &usize| {
+    let next = |&index: &BufferId| {
         let offset = align(end, conflicts.buffer(index).alignment());
         end = offset + conflicts.buffer(index).size();
         offset
@@ -110,37 +114,37 @@ fn bump(conflicts: &Conflicts, members: &[usize], _: &Options) -> Vec<u64> {
 
 fn lowest_fit<K: Ord>(
     conflicts: &Conflicts,
-    members: &[usize],
+    members: &Members,
     key: fn(&crate::Buffer) -> K,
-) -> Vec<u64> {
-    let order = order_by(members, |index| key(conflicts.buffer(index)));
-    Space::new(conflicts, members).fill(&order, |_| None)
+) -> Offsets {
+    let order = members.order_by(|_, &index| key(conflicts.buffer(index)));
+    Space::new(*conflicts, members).fill_all(&order, |_| None)
 }
 
-fn first_fit(conflicts: &Conflicts, members: &[usize], _: &Options) -> Vec<u64> {
+fn first_fit(conflicts: &Conflicts, members: &Members, _: &Options) -> Offsets {
     lowest_fit(conflicts, members, |buffer| buffer.lower())
 }
 
-fn largest_first(conflicts: &Conflicts, members: &[usize], _: &Options) -> Vec<u64> {
+fn largest_first(conflicts: &Conflicts, members: &Members, _: &Options) -> Offsets {
     lowest_fit(conflicts, members, |buffer| {
         (Reverse(buffer.size()), buffer.lower())
     })
 }
 
-fn nntrainer_v3(conflicts: &Conflicts, members: &[usize], _: &Options) -> Vec<u64> {
+fn nntrainer_v3(conflicts: &Conflicts, members: &Members, _: &Options) -> Offsets {
     lowest_fit(conflicts, members, |buffer| {
         (buffer.lower(), buffer.upper())
     })
 }
 
-fn skyline(conflicts: &Conflicts, members: &[usize], options: &Options) -> Vec<u64> {
-    let (layout, rows) = conflicts.layout(members);
+fn skyline(conflicts: &Conflicts, members: &Members, options: &Options) -> Offsets {
+    let group = Group::new(*conflicts, members);
     let goal = Goal {
-        height: layout.peak(),
-        control: Control::new(options),
+        height: group.hull.peak(),
+        control: Control::new(options).leaving_time_to_verify(conflicts.problem),
     };
-    Layout::by_row(
-        &rows,
-        &portfolio::best(&layout, portfolio::SKYLINES, Packing::none(), &goal).offsets,
-    )
+    let best = portfolio::best(&group.hull, portfolio::SKYLINES, Packing::none(), &goal);
+    let mut offsets = conflicts.blank_offsets();
+    group.scatter(&best.offsets, &mut offsets);
+    members.iter().map(|&member| offsets[member]).collect()
 }

@@ -1,8 +1,8 @@
 //! Several memories: branch and bound over which memory holds each item.
 
 use super::budget::Budget;
-use super::ladder::fit;
-use super::task::{Fit, Item, Task, sections};
+use super::ladder::{fit, minimize};
+use super::task::{Best, Fit, Item, Task, sections};
 use alloc::{vec, vec::Vec};
 use core::cmp::Reverse;
 use core::ops::Range;
@@ -24,24 +24,47 @@ pub(crate) struct Assignment {
     pub offsets: Vec<u64>,
 }
 
-/// Returns the assignment of greatest gain that was found to fit, and whether the search was
-/// exhausted: then none is better, or none fits at all.
+/// What the memories may hold: each, and all together.
+#[derive(Clone, Copy)]
+pub(crate) struct Capacities<'a> {
+    pub each: &'a [u64],
+    pub total: u64,
+}
+
+pub(crate) struct Assigned {
+    /// The assignment of greatest gain that was found to fit.
+    pub best: Option<Assignment>,
+    /// Whether the search ran out of choices: then none is better, or none fits at all.
+    pub exhausted: bool,
+    /// Whether the total ruled any out, so that without it there may be a better one.
+    pub held_by_total: bool,
+}
+
+/// Looks for an assignment that fits and gains more than the `incumbent`, which must fit.
 pub(crate) fn assign(
     task: &Task,
-    capacities: &[u64],
+    capacities: Capacities,
     choices: &[Vec<Choice>],
     incumbent: Option<Assignment>,
     budget: &mut Budget,
-) -> (Option<Assignment>, bool) {
-    if !budget.afford((300 + 20 * capacities.len() as u64) * task.items.len() as u64) {
-        return (incumbent, false);
+) -> Assigned {
+    if !budget.afford((300 + 20 * capacities.each.len() as u64) * task.items.len() as u64) {
+        return Assigned {
+            best: incumbent,
+            exhausted: false,
+            held_by_total: false,
+        };
     }
     let mut search = Search::new(task, capacities, choices, incumbent);
     loop {
         search.undecided = false;
         let finished = search.explore(budget);
         if !finished || !search.undecided {
-            return (search.best.map(|best| best.1), finished);
+            return Assigned {
+                best: search.best.map(|best| best.1),
+                exhausted: finished,
+                held_by_total: search.held_by_total,
+            };
         }
         search.patience = search.patience.saturating_mul(8);
     }
@@ -50,6 +73,8 @@ pub(crate) fn assign(
 struct Search<'a> {
     task: &'a Task<'a>,
     capacities: &'a [u64],
+    total: u64,
+    held_by_total: bool,
     /// Per item, best first.
     choices: Vec<Vec<Choice>>,
     /// Items in the order in which they are given a memory.
@@ -70,7 +95,10 @@ struct Search<'a> {
 impl<'a> Search<'a> {
     fn new(
         task: &'a Task,
-        capacities: &'a [u64],
+        Capacities {
+            each: capacities,
+            total,
+        }: Capacities<'a>,
         choices: &[Vec<Choice>],
         incumbent: Option<Assignment>,
     ) -> Self {
@@ -133,6 +161,8 @@ impl<'a> Search<'a> {
         Self {
             task,
             capacities,
+            total,
+            held_by_total: false,
             best: incumbent.map(|assignment| (gain(&assignment), assignment)),
             choices,
             order,
@@ -202,6 +232,7 @@ impl<'a> Search<'a> {
     }
 
     /// Whether the best would be beaten if each remaining item had the best memory with room for it.
+    /// Room only shrinks further down the tree, so no assignment there gains more than that.
     fn could_improve(&self, depth: usize, mut gain: u128, budget: &mut Budget) -> bool {
         budget.spend(50);
         for &item in &self.order[depth..] {
@@ -228,15 +259,13 @@ impl<'a> Search<'a> {
                 .iter_mut()
                 .for_each(|room| *room -= size);
         }
-        match slot {
-            Some(offset) => self.offsets[item] = offset,
-            None if self.repack(memory, budget) => {}
-            None => {
-                self.evict(memory);
-                return false;
-            }
+        slot.inspect(|&offset| self.offsets[item] = offset);
+        // Items that do not fit, in their memory or in the total, do not with more of them either.
+        let fits = (slot.is_some() || self.repack(memory, budget)) && self.meets_total(budget);
+        if !fits {
+            self.evict(memory);
         }
-        true
+        fits
     }
 
     /// Removes a memory's latest member.
@@ -252,6 +281,7 @@ impl<'a> Search<'a> {
     }
 
     /// Whether an earlier memory is just as empty, just as large and just as good for every item.
+    /// Swapping the two turns any assignment that opens this one into one that has been tried.
     fn repeats_empty_memory(&self, memory: usize, budget: &mut Budget) -> bool {
         let gain = |choices: &[Choice], memory| {
             choices
@@ -294,7 +324,13 @@ impl<'a> Search<'a> {
         (allowed && offset.checked_add(item.size)? <= self.capacities[memory]).then_some(offset)
     }
 
-    fn repack(&mut self, memory: usize, budget: &mut Budget) -> bool {
+    /// Gives `solve` the members of a memory and a share of the budget.
+    fn within<T>(
+        &self,
+        memory: usize,
+        budget: &mut Budget,
+        solve: impl FnOnce(&Task, &mut Budget) -> T,
+    ) -> T {
         let members = &self.members[memory];
         let items: Vec<Item> = members
             .iter()
@@ -315,16 +351,71 @@ impl<'a> Search<'a> {
             work: allowed,
             ..*budget
         };
-        let verdict = fit(&task, self.capacities[memory], &mut share);
+        let result = solve(&task, &mut share);
         budget.spend(allowed - share.work + 50 * items.len() as u64);
+        result
+    }
+
+    fn adopt(&mut self, memory: usize, offsets: Vec<u64>) {
+        for (&item, offset) in self.members[memory].iter().zip(offsets) {
+            self.offsets[item] = offset;
+        }
+    }
+
+    fn repack(&mut self, memory: usize, budget: &mut Budget) -> bool {
+        let capacity = self.capacities[memory];
+        let verdict = self.within(memory, budget, |task, share| fit(task, capacity, share));
         self.undecided |= verdict == Fit::Unknown;
         let Fit::Found(offsets) = verdict else {
             return false;
         };
-        members
-            .iter()
-            .zip(offsets)
-            .for_each(|(&item, offset)| self.offsets[item] = offset);
+        self.adopt(memory, offsets);
         true
+    }
+
+    /// Lowers one memory after another until their heights add up to the total at most. The
+    /// memories share nothing, so their bounds add up too.
+    fn meets_total(&mut self, budget: &mut Budget) -> bool {
+        if self.total == u64::MAX {
+            return true;
+        }
+        let sum = |bytes: &[u64]| bytes.iter().fold(0, |a, &b| b.saturating_add(a));
+        let end = |&item: &usize| self.offsets[item] + self.task.items[item].size;
+        let height = |members: &Vec<usize>| members.iter().map(end).max().unwrap_or(0);
+        let mut heights: Vec<u64> = self.members.iter().map(height).collect();
+        budget.spend(self.members.iter().map(|m| 5 + 2 * m.len() as u64).sum());
+        if sum(&heights) <= self.total {
+            return true;
+        }
+        let load = |(room, capacity): (&Vec<u64>, &u64)| {
+            budget.spend(room.len() as u64);
+            capacity - room.iter().min().unwrap_or(capacity)
+        };
+        let mut bounds: Vec<u64> = self.room.iter().zip(self.capacities).map(load).collect();
+        for memory in 0..heights.len() {
+            if heights[memory] == bounds[memory] || sum(&bounds) > self.total {
+                continue;
+            }
+            let start = Best {
+                offsets: self.members[memory]
+                    .iter()
+                    .map(|&item| self.offsets[item])
+                    .collect(),
+                height: heights[memory],
+                bound: bounds[memory],
+            };
+            let enough = start.height.saturating_sub(sum(&heights) - self.total);
+            let best = self.within(memory, budget, |task, share| {
+                minimize(task, start, enough, share, &mut |_| {})
+            });
+            (heights[memory], bounds[memory]) = (best.height, best.bound);
+            self.adopt(memory, best.offsets);
+            if sum(&heights) <= self.total {
+                return true;
+            }
+        }
+        self.held_by_total = true;
+        self.undecided |= sum(&bounds) <= self.total;
+        false
     }
 }

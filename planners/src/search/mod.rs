@@ -18,8 +18,8 @@ mod task;
 mod tests;
 mod valleys;
 
-pub(crate) use assign::{Assignment, Choice, assign};
+pub(crate) use assign::{Assigned, Assignment, Capacities, Choice, assign};
 pub(crate) use budget::{Budget, WORK_PER_SECOND};
 pub(crate) use ladder::{fit, minimize};
-pub(crate) use numbers::{Random, gcd};
+pub(crate) use numbers::{Random, gcd, luby};
 pub(crate) use task::{Best, Fit, Item, Piece, Task};

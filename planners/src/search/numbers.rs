@@ -9,7 +9,7 @@ pub(crate) fn gcd(mut a: u64, mut b: u64) -> u64 {
 
 /// Term `index` of 1, 1, 2, 1, 1, 2, 4, ...: restart lengths within a logarithmic factor of the
 /// best fixed length, whatever that is.
-pub(super) fn luby(index: u64) -> u64 {
+pub(crate) fn luby(index: u64) -> u64 {
     let mut term = index + 1;
     while !(term + 1).is_power_of_two() {
         term -= (1 << term.ilog2()) - 1;

@@ -235,10 +235,10 @@ fn solid(problem: &Problem) -> Result<Problem, StackingError> {
         return Ok(problem.clone());
     }
     let conflicts = Conflicts::new(problem);
-    let buffers = problem.buffers().iter().enumerate().map(|(index, buffer)| {
+    let buffers = problem.ids().zip(problem.buffers()).map(|(id, buffer)| {
         let upper = match buffer.is_empty() {
             true => buffer.upper(),
-            false => conflicts.span(index).1,
+            false => conflicts.span(id).1,
         };
         restated(buffer, upper, buffer.size(), sequential)
             .with_hint(buffer.hint())

@@ -115,3 +115,47 @@ fn a_planner_refuses_what_it_cannot_honour() {
         "planner bump does not support fixed offsets; auto does"
     );
 }
+
+#[test]
+fn a_total_may_need_a_memory_for_each_padded_buffer() {
+    let buffers = [100, 100].map(|size| Buffer::new(0, 1, size).with_alignment(64));
+    let memories = [Memory::new(256), Memory::UNLIMITED];
+    let problem = Problem::builder(buffers)
+        .memories(memories)
+        .build()
+        .unwrap();
+    let plan = plan(&problem, &Auto, &Options::default().with_capacity(200)).unwrap();
+    assert_eq!(plan.memory_bytes(), [100, 100]);
+}
+
+/// Three buffers of which each pair is live together, but never all three, among enough small
+/// ones that the exact search could not prove it.
+#[test]
+fn buffers_that_exclude_each_other_across_gaps_prove_a_plan_optimal() {
+    let mut buffers = vec![
+        Buffer::new(0, 2, 1 << 20),
+        Buffer::new(1, 3, 1 << 20),
+        Buffer::new(0, 3, 1 << 20).with_gap(Gap::new(1, 2)),
+    ];
+    buffers.extend((0..3_000).map(|step| Buffer::new(2 + step / 9, 400, 8 + step as u64 % 7)));
+    let plan = planned(&Problem::new(buffers).unwrap(), &Auto);
+    assert!(plan.lower_bound() < 3 << 20);
+    assert_eq!((plan.arena_bytes(), plan.is_optimal()), (3 << 20, true));
+}
+
+#[test]
+fn local_search_lowers_a_plan_with_gaps_and_alignment_alike_on_any_number_of_threads() {
+    let constrained = |(buffer, at): (Buffer, u64)| {
+        let (lower, quarter) = (buffer.lower(), (buffer.upper() - buffer.lower()) / 4);
+        let gap = Gap::new(lower + quarter, lower + quarter * (1 + 2 * (at % 2) as i64));
+        buffer.with_gap(gap).with_alignment(16 << (at % 5))
+    };
+    let buffers = instances::heap(6_000, 6).into_iter().zip(0..);
+    let problem = Problem::new(buffers.map(constrained)).unwrap();
+    let heuristic = plan(&problem, &Auto, &fast()).unwrap().arena_bytes();
+    let gap = heuristic - problem.lower_bound();
+    let lower = Options::default().with_capacity(heuristic - gap / 8);
+    let plans = [1, 3].map(|threads| plan(&problem, &Auto, &lower.clone().with_threads(threads)));
+    assert!(plans[0].as_ref().unwrap().arena_bytes() < heuristic);
+    assert_eq!(plans[0], plans[1]);
+}

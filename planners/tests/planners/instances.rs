@@ -3,7 +3,7 @@
 use tenpool_planners::Buffer;
 
 /// Numbers below a limit, from a linear congruential generator.
-fn draws(seed: u64) -> impl FnMut(u64) -> u64 {
+pub fn draws(seed: u64) -> impl FnMut(u64) -> u64 {
     let mut state = seed;
     move |limit| {
         state = state

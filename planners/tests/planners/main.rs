@@ -8,8 +8,10 @@ mod instances;
 mod layouts;
 mod naive;
 mod properties;
+mod stopping;
 mod stored;
 mod strategies;
+mod streams;
 mod validation;
 
 use tenpool_planners::{

@@ -23,27 +23,50 @@ fn cells(buffer: &Buffer, offset: u64) -> BTreeSet<(i64, u64)> {
         .collect()
 }
 
-fn precedes(steps: &StepGraph, from: u32, to: u32) -> bool {
-    let mut reached = BTreeSet::from([from]);
-    for &(a, b) in steps.edges() {
-        if reached.contains(&a) {
-            reached.insert(b);
-        }
-    }
-    from != to && reached.contains(&to)
-}
-
-fn all_precede(steps: &StepGraph, earlier: &Buffer, later: &Buffer) -> bool {
-    let uses = |buffer: &Buffer| match buffer.uses() {
+fn uses(buffer: &Buffer) -> Vec<u32> {
+    match buffer.uses() {
         [] => (buffer.lower() as u32..buffer.upper() as u32).collect(),
         uses => uses.to_vec(),
+    }
+}
+
+/// For each pair of buffers, whether neither has all its uses before all of the other's.
+fn concurrency(buffers: &[Buffer], steps: &StepGraph) -> Vec<Vec<bool>> {
+    let count = steps.count() as usize;
+    let mut ancestors = vec![vec![false; count]; count];
+    for &(from, to) in steps.edges() {
+        let (from, to) = (from as usize, to as usize);
+        ancestors[to][from] = true;
+        for step in 0..from {
+            ancestors[to][step] |= ancestors[from][step];
+        }
+    }
+    let uses = Vec::from_iter(buffers.iter().map(uses));
+    let precedes = |earlier: &[u32], later: &[u32]| {
+        let follows_all = |row: &Vec<bool>| earlier.iter().all(|&from| row[from as usize]);
+        later.iter().all(|&to| follows_all(&ancestors[to as usize]))
     };
-    uses(earlier)
-        .iter()
-        .all(|&from| uses(later).iter().all(|&to| precedes(steps, from, to)))
+    let row =
+        |a: &Vec<u32>| Vec::from_iter(uses.iter().map(|b| !precedes(a, b) && !precedes(b, a)));
+    uses.iter().map(row).collect()
+}
+
+/// The weight of the heaviest set of mutually concurrent buffers, by trying every such set.
+pub fn heaviest_concurrent(buffers: &[Buffer], steps: &StepGraph) -> u64 {
+    fn heaviest(buffers: &[Buffer], concurrent: &[Vec<bool>], open: &[usize]) -> u64 {
+        let with = |(at, &first): (usize, &usize)| {
+            let rest = open[at + 1..].iter().copied();
+            let rest = Vec::from_iter(rest.filter(|&other| concurrent[first][other]));
+            buffers[first].size() + heaviest(buffers, concurrent, &rest)
+        };
+        open.iter().enumerate().map(with).max().unwrap_or(0)
+    }
+    let occupants = Vec::from_iter((0..buffers.len()).filter(|&at| !buffers[at].is_empty()));
+    heaviest(buffers, &concurrency(buffers, steps), &occupants)
 }
 
 pub fn overlaps(problem: &Problem, plan: &Plan) -> BTreeSet<(usize, usize)> {
+    let concurrent = (problem.steps()).map(|steps| concurrency(problem.buffers(), steps));
     let (buffers, offsets) = (problem.buffers(), plan.offsets());
     let collide = |&(i, j): &(usize, usize)| {
         let (a, b) = (&buffers[i], &buffers[j]);
@@ -51,8 +74,8 @@ pub fn overlaps(problem: &Problem, plan: &Plan) -> BTreeSet<(usize, usize)> {
         if a.is_empty() || b.is_empty() || plan.memory(i) != plan.memory(j) || !share_bytes {
             return false;
         }
-        match problem.steps() {
-            Some(steps) => !all_precede(steps, a, b) && !all_precede(steps, b, a),
+        match &concurrent {
+            Some(concurrent) => concurrent[i][j],
             None => !cells(a, offsets[i]).is_disjoint(&cells(b, offsets[j])),
         }
     };
@@ -78,18 +101,10 @@ pub fn is_valid(problem: &Problem, plan: &Plan) -> bool {
 }
 
 pub fn most_live(problem: &Problem) -> u64 {
-    let whole = |buffer: &Buffer| Buffer::new(buffer.lower(), buffer.upper(), buffer.size());
-    let held = |buffer: &Buffer| {
-        if problem.steps().is_some() {
-            cells(&whole(buffer), 0)
-        } else {
-            cells(buffer, 0)
-        }
-    };
     let mut steps: Vec<i64> = problem
         .buffers()
         .iter()
-        .flat_map(held)
+        .flat_map(|buffer| cells(buffer, 0))
         .map(|cell| cell.0)
         .collect();
     steps.sort_unstable();

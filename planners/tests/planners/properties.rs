@@ -65,8 +65,12 @@ proptest! {
     }
 
     #[test]
-    fn the_bound_is_the_most_bytes_live(problem in problems(12)) {
-        prop_assert_eq!(problem.lower_bound(), naive::most_live(&problem));
+    fn the_bound_is_the_most_bytes_needed_at_once(problem in problems(12)) {
+        let expected = match problem.steps() {
+            Some(steps) => naive::heaviest_concurrent(problem.buffers(), steps),
+            None => naive::most_live(&problem),
+        };
+        prop_assert_eq!(problem.lower_bound(), expected);
     }
 }
 

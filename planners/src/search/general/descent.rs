@@ -222,6 +222,8 @@ impl<'a> Descent<'a> {
             }
             self.least[index] = least;
         }
+        // The slabs of a clique share no byte, so those that start at some height or above must
+        // fit between it and the capacity.
         self.stacked.clear();
         for (index, slab) in slabs.iter().enumerate() {
             let bottom = slab.from + self.least[slab.node];
@@ -261,6 +263,7 @@ impl<'a> Descent<'a> {
             // Positive floats sort as their bits do.
             (next, !hinted, !self.priority[index].to_bits())
         };
+        // Swapping twins changes nothing, so the first goes first.
         let waits = |index: usize| nodes[index].twin && !self.states[index - 1].placed;
         let index = unplaced().filter(|&index| !waits(index)).min_by_key(key)?;
         Some((

@@ -3,7 +3,9 @@
 use super::generate::{Case, Mix, brimful, planted};
 use super::{brute_force, budget};
 use crate::search::numbers::Random;
-use crate::search::{Best, Choice, Fit, Item, Piece, Task, WORK_PER_SECOND, assign, fit, minimize};
+use crate::search::{
+    Best, Capacities, Choice, Fit, Item, Piece, Task, WORK_PER_SECOND, assign, fit, minimize,
+};
 use alloc::{vec, vec::Vec};
 
 const AMPLE: u64 = 10 * WORK_PER_SECOND;
@@ -223,10 +225,13 @@ fn assignments_agree_under_every_mix() {
             };
             let expected = every_way.iter().filter(fits).map(|way| gain(way)).max();
 
-            let (found, exhausted) =
-                assign(task, &capacities, &choices, None, &mut budget(AMPLE, 1));
-            assert!(exhausted);
-            let found = found.map(|found| {
+            let room = Capacities {
+                each: &capacities,
+                total: u64::MAX,
+            };
+            let found = assign(task, room, &choices, None, &mut budget(AMPLE, 1));
+            assert!(found.exhausted);
+            let found = found.best.map(|found| {
                 let way = every_way
                     .iter()
                     .find(|way| way.iter().map(|choice| &choice.memory).eq(&found.memories))

@@ -122,6 +122,53 @@ fn assert_least(task: &Task, members: &[usize], offsets: &[u64], capacity: u64) 
     height
 }
 
+/// The least height of `members` in one memory, if that is `capacity` at most.
+fn least_height(task: &Task, members: &[usize], capacity: u64) -> Option<u64> {
+    (0..=capacity).find(|&height| brute_force::fits(task, members, height))
+}
+
+#[test]
+fn a_total_is_met_whenever_some_assignment_meets_it() {
+    let random = &mut Random(7);
+    let mut tight = 0;
+    for index in 0..1_024 {
+        let (mix, count) = (Mix(index % Mix::STREAMS), 2 + random.below(4));
+        let mut twofold = Twofold::random(mix, count, random.below(3) == 0, random);
+        for buffer in &mut twofold.buffers {
+            let pin = (random.below(6) == 0).then(|| random.below(2));
+            *buffer = buffer.clone().with_memory(pin);
+        }
+        let capacities = [4 + random.next() % 8, 6 + random.next() % 12];
+        let (problem, buffers) = (twofold.problem(&capacities), &twofold.buffers);
+        twofold.case.with_task(|task| {
+            // Bit `n` of a way is the memory of buffer `n`.
+            let total = |way: usize| {
+                let height = |memory: usize| {
+                    let members = Vec::from_iter((0..count).filter(|at| way >> at & 1 == memory));
+                    let may_come = |&at: &usize| buffers[at].memory().is_none_or(|m| m == memory);
+                    least_height(task, &members, capacities[memory])
+                        .filter(|_| members.iter().all(may_come))
+                };
+                Some(height(0)? + height(1)?)
+            };
+            let Some(least) = (0..1 << count).filter_map(total).min() else {
+                return;
+            };
+            let within = |total: u64| plan(&problem, &Auto, &options().with_capacity(total));
+            assert_eq!(
+                within(least).map(|plan| plan.arena_bytes()),
+                Ok(least),
+                "{problem:?}"
+            );
+            let is_proved =
+                matches!(within(least - 1), Err(PlanError::DoesNotFit(no)) if no.proved);
+            assert!(is_proved, "{problem:?}");
+            tight += usize::from(within(u64::MAX).unwrap().arena_bytes() > least);
+        });
+    }
+    assert!(tight > 100, "{tight}");
+}
+
 fn options() -> Options {
     Options::default().with_threads(1)
 }

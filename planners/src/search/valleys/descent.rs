@@ -100,7 +100,8 @@ impl<'a> Descent<'a> {
     }
 
     /// Undoes moves up to the latest that shares the blame and has an alternative. False if there
-    /// is none.
+    /// is none. A move that touched none of the blamed sections did not cause the failure, which
+    /// would therefore follow each of its alternatives too.
     fn backjump(&mut self, failure: Failure) -> bool {
         self.strategy.learn(&mut self.outline, failure.section);
         self.restarts.fail(self.outline.area, self.outline.placed());

@@ -162,9 +162,12 @@ impl Survey {
             .iter()
             .map(|&index| valley.height + blocks[index as usize].size);
         let next = tops.fold(valley.next, i64::min);
+        // Whatever lies over an empty section rests on a wall or on a candidate, so at `next` or
+        // higher, and all of the section's unplaced blocks must still fit above that.
         let may_waste = |section: usize| next <= outline.room[section];
 
-        // The bottom is a path from wall to wall, over candidates and over sections with slack.
+        // Every section of the bottom is covered or left empty, so the bottom is a path from wall
+        // to wall over candidates and sections with slack. A candidate on no such path is in no plan.
         self.reached[start..=end].fill(false);
         self.reached[start] = true;
         let mut ahead = self
@@ -262,6 +265,7 @@ impl Survey {
                 }
                 return;
             }
+            // Its floor is its offset, so every plan has it here.
             if block.fixed.is_some() {
                 valley.forced = Some(Move::Place(index as u32));
             }
@@ -271,12 +275,15 @@ impl Survey {
             {
                 spanning = Some(index);
             }
+            // Swapping two interchangeable blocks changes nothing, so the first goes first.
             if index > 0
                 && part.blocks[index - 1].interchangeable(block)
                 && outline.is_unplaced(index - 1)
             {
                 return;
             }
+            // Two blocks of one span, one directly on the other, fill the same bytes in either
+            // order. Only the order with the higher rank beneath is tried.
             let under = outline.top[block.start as usize];
             if under != GROUND {
                 let under = under as usize;
@@ -291,7 +298,8 @@ impl Survey {
             self.candidates.push(index as u32);
         });
         outline.work += work;
-        // A block that spans all that it could meet may as well go beneath it all.
+        // A block that spans all that it could meet may as well go beneath it all: those that were
+        // below it slide up by its size, and the top stays where it was.
         if let Some(index) = spanning.filter(|_| closed) {
             valley.forced = Some(Move::Place(index as u32));
         }
@@ -299,6 +307,7 @@ impl Survey {
 }
 
 /// Whether an unplaced block would fit in the hole left by wasting `sections` up to `height`.
+/// Any plan with that hole stays valid when the block moves down into it, so it is not the least.
 pub(super) fn hole_could_be_filled(
     outline: &mut Outline,
     sections: Range<usize>,

@@ -5,7 +5,8 @@ use core::ops::Range;
 
 impl Outline<'_> {
     /// In each of `sections` and for each height up to `highest`, the blocks that cannot go below
-    /// that height must fit above it.
+    /// that height must fit above it: they share the section, so they share no byte, and floors only
+    /// rise as the search goes deeper.
     pub(super) fn check(&mut self, sections: Range<usize>, highest: i64) -> Result<(), Failure> {
         let part = self.part;
         let tight = |room: &i64| *room < highest;
