@@ -20,6 +20,17 @@ pub(super) enum Offsets {
     Planned,
 }
 
+/// The first memory whose name may be an earlier one's as someone else typed it, and that in words.
+pub(super) fn lookalikes(memories: &[(String, Memory)]) -> Option<(usize, String)> {
+    let mut seen = std::collections::HashMap::new();
+    memories.iter().enumerate().find_map(|(at, (name, _))| {
+        let letters: String = name.to_lowercase().split_whitespace().collect();
+        let (earlier, name) = (quoted(seen.insert(letters, name)?), quoted(name));
+        let doubt = format!("the memories {earlier} and {name} differ only in case or spaces");
+        Some((at, doubt))
+    })
+}
+
 #[derive(Default)]
 pub(super) struct Draft {
     pub(super) buffers: Vec<Buffer>,
@@ -69,6 +80,11 @@ impl Draft {
         }
         if self.memories.is_empty() {
             self.memories.push(("0".to_owned(), Memory::UNLIMITED));
+        }
+        // Listed one by one, they are as likely meant as not.
+        if let Some((_, doubt)) = lookalikes(&self.memories) {
+            let remark = format!("{doubt}; each has offsets of its own");
+            self.remarks.push(remark);
         }
         let (memory_names, memories): (Vec<String>, Vec<Memory>) =
             self.memories.into_iter().unzip();

@@ -76,6 +76,77 @@ fn minimallocs_flags_are_accepted() {
 }
 
 #[test]
+fn minimallocs_switches_are_accepted_as_abseil_spells_them() {
+    let folder = Folder::with(PROBLEM);
+    for flags in [
+        "--novalidate --minimize_capacity --nominimize_capacity --noprint_solution",
+        "--validate=false --validate --minimize_capacity=1 --print_solution=false",
+        "--canonical_only --nosection_inference --dynamic_ordering=false --nocheck_dominance",
+        "--unallocated_floor=true --nostatic_preordering --dynamic_decomposition=0",
+        "-nomonotonic_floor -hatless_pruning --preordering_heuristics=WAT,TAW",
+        "--preordering_heuristics TWA -timeout 5s",
+    ] {
+        let line = format!("plan -input=in.csv -output=out.csv -capacity=2048 {flags}");
+        assert_eq!(folder.json(&line, 0)["arena_bytes"], 1536);
+        fs::remove_file(folder.0.path().join("out.csv")).unwrap();
+    }
+    let (_, refusal) = folder.text("plan in.csv --print_solution", 2);
+    assert!(refusal.contains("--report plan.svg"), "{refusal}");
+    folder.text("plan in.csv --nocapacity", 2);
+    folder.text("plan in.csv --minimize_capacity=maybe", 2);
+}
+
+/// The heuristics put the small buffer first, and the least arena has it last.
+const PADDED: &str = "id,lower,upper,size,alignment\na,0,1,1,64\nb,0,1,60,64\nc,0,1,64,64\n";
+
+#[test]
+fn minimize_capacity_searches_on_below_the_capacity() {
+    let folder = Folder::with(PADDED);
+    let arena = |flags: &str| {
+        let result = folder.json(&format!("plan in.csv --capacity=999{flags}"), 0);
+        result["arena_bytes"].as_u64().unwrap()
+    };
+    assert!(arena("") > 129);
+    assert_eq!(arena(" --minimize_capacity"), 129);
+    assert_eq!(arena(" --minimize_capacity=false"), arena(""));
+    folder.text("plan in.csv --capacity=128 --minimize_capacity", 3);
+}
+
+#[test]
+fn more_time_is_advised_only_when_time_ran_out() {
+    let folder = Folder::with("id,lower,upper,size,alignment\na,0,1,100,64\nb,0,1,100,64\n");
+    let split = "plan in.csv --memory sram=256 --memory dram --capacity 200";
+    assert_eq!(folder.json(split, 0)["arena_bytes"], 200);
+    let advises = |flags: &str, advice: &str| {
+        let (summary, _) = folder.text(&format!("plan in.csv --capacity 200{flags}"), 3);
+        summary.contains(advice)
+    };
+    assert!(!advises("", "--time-limit"));
+    assert!(advises(" --time-limit 0", "a longer --time-limit"));
+    assert!(!advises(" --effort fast", "--time-limit"));
+    assert!(advises(" --effort fast", "does not search"));
+}
+
+#[test]
+fn memories_that_differ_only_in_case_are_not_taken_for_two() {
+    for other in ["DRAM", "Dram", "d ram"] {
+        let folder = Folder::with(&format!(
+            "id,lower,upper,size,offset,memory\na,0,2,8,0,dram\nb,1,3,8,0,{other}\n"
+        ));
+        for command in ["verify in.csv", "plan in.csv"] {
+            let (_, error) = folder.text(command, 1);
+            for part in ["line 3", "`dram`", &format!("`{other}`"), "differ only in"] {
+                assert!(error.contains(part), "{error}");
+            }
+        }
+    }
+    let folder = Folder::with("id,lower,upper,size,memory\na,0,2,8,dram\nb,1,3,8,DRAM\n");
+    folder.text("plan in.csv --memory dram --memory DRAM -o out.json", 0);
+    let (summary, _) = folder.text("verify out.json", 0);
+    assert!(summary.contains("differ only in case"), "{summary}");
+}
+
+#[test]
 fn what_does_not_fit_is_explained_and_writes_no_plan() {
     let folder = Folder::with(PROBLEM);
     folder.text("plan in.csv --capacity 1.5KiB", 0);

@@ -8,6 +8,7 @@ mod failure;
 #[cfg(feature = "exec")]
 mod generate;
 mod input;
+mod minimalloc;
 #[cfg(feature = "exec")]
 mod model;
 mod output;
@@ -64,7 +65,7 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let mut cli = Cli::parse();
+    let mut cli = Cli::parse_from(minimalloc::respell(std::env::args_os()));
     let console = Console::new(cli.json);
     let outcome = match &mut cli.command {
         Command::Plan(args) => plan::run(args, &console),

@@ -6,9 +6,10 @@ use crate::input::{InputArgs, format_of};
 use crate::output::{self, Console, Facts, ReportArgs};
 use crate::planning::{self, SearchArgs};
 use crate::tflite::is_model;
-use crate::{Failure, values};
+use crate::{Failure, minimalloc, values};
 use serde_json::{Value, json};
 use std::path::{Path, PathBuf};
+use std::time::Instant;
 use tenpool::formats::NamedProblem;
 use tenpool::planners::{
     self, Auto, DoesNotFit, Effort, Memory, Options, Plan, PlanError, Planner, Problem,
@@ -30,7 +31,7 @@ pub struct Args {
     /// The planner to use; `compare` lists them
     #[arg(long, value_name = "NAME", default_value = "auto", value_parser = planning::planner_named)]
     planner: &'static dyn Planner,
-    /// The most bytes the arena may have; planning stops once the plan fits
+    /// The most bytes the arena may have; the search ends once the plan fits
     #[arg(long, value_name = "BYTES", value_parser = values::bytes)]
     capacity: Option<u64>,
     #[command(flatten)]
@@ -39,12 +40,12 @@ pub struct Args {
     report: ReportArgs,
     #[command(flatten)]
     reading: InputArgs,
-    /// Accepted for MiniMalloc's sake; every plan is verified
-    #[arg(long = "validate", num_args = 0..=1, require_equals = true, value_name = "BOOL")]
-    _validate: Option<Option<String>>,
+    #[command(flatten)]
+    minimalloc: minimalloc::Flags,
 }
 
 pub fn run(args: &mut Args, console: &Console) -> Result<(), Failure> {
+    let started = Instant::now();
     let path = args
         .path
         .as_ref()
@@ -69,7 +70,7 @@ pub fn run(args: &mut Args, console: &Console) -> Result<(), Failure> {
         args.capacity = Some(budget.min(args.capacity.unwrap_or(u64::MAX)));
     }
     let (named, mut facts) = args.reading.read(path, args.search.threads)?;
-    let (plan, seconds) = args.solve(path, &named, console)?;
+    let (plan, seconds) = args.solve(path, &named, started, console)?;
     if let Some((usual, room)) = facts.arena_and_room {
         if plan.arena_bytes() > room {
             return Err(Failure::does_not_fit(format_args!(
@@ -93,17 +94,40 @@ pub fn run(args: &mut Args, console: &Console) -> Result<(), Failure> {
 }
 
 impl Args {
+    /// The planner's result within `room`, and its seconds.
+    fn search(
+        &self,
+        problem: &Problem,
+        room: Option<u64>,
+        started: Instant,
+    ) -> (Result<VerifiedPlan, PlanError>, f64) {
+        let run = |capacity| {
+            let options = self.search.options_since(started).with_capacity(capacity);
+            planning::run(problem, self.planner, options)
+        };
+        let goes_on = self.minimalloc.minimize_capacity && room.is_some();
+        match run(room) {
+            (Ok(fitting), seconds) if goes_on && !fitting.is_optimal() => {
+                let (lowest, more) = run(None);
+                let lowest = lowest.ok();
+                let lowest = lowest.filter(|plan| plan.arena_bytes() <= fitting.arena_bytes());
+                (Ok(lowest.unwrap_or(fitting)), seconds + more)
+            }
+            outcome => outcome,
+        }
+    }
+
     /// Returns the plan and the planner's seconds, or reports why there is no plan.
     fn solve(
         &self,
         path: &Path,
         named: &NamedProblem,
+        started: Instant,
         console: &Console,
     ) -> Result<(VerifiedPlan, f64), Failure> {
         let earlier = named.earlier_bytes();
         let room = self.capacity.map(|bytes| bytes.saturating_sub(earlier));
-        let options = self.search.options().with_capacity(room);
-        match planning::run(named.problem(), self.planner, options) {
+        match self.search(named.problem(), room, started) {
             (Ok(plan), seconds) => Ok((plan, seconds)),
             (Err(PlanError::DoesNotFit(mut misfit)), seconds) => {
                 if let Some(stated) = self.capacity.filter(|_| room == Some(misfit.capacity)) {
@@ -179,7 +203,7 @@ impl Args {
         let mut report = Report::of_misfit(&title, named, misfit, attempt.as_ref());
         if !misfit.proved {
             report = report.with_remark(match self.planner.name() {
-                "auto" => "the search ran out of budget; a longer --time-limit may find a plan",
+                "auto" => self.search.advice(),
                 _ => "this planner does not search; --planner auto may find a plan",
             });
         }

@@ -51,7 +51,7 @@ pub struct SearchArgs {
     /// How much work to spend
     #[arg(long, value_enum, default_value = "normal")]
     effort: EffortArg,
-    /// Search for this long, in place of the default amount of work
+    /// Take this long at most, in place of the default amount of work
     #[arg(long, visible_alias = "timeout", value_name = "SECONDS", value_parser = values::duration)]
     time_limit: Option<Duration>,
     /// The most threads to use [default: one per core]
@@ -69,6 +69,21 @@ impl SearchArgs {
             .with_effort(effort)
             .with_time_limit(self.time_limit)
             .with_threads(self.threads.unwrap_or(0))
+    }
+
+    /// With what is left of the time limit, for a command that began at `started`.
+    pub fn options_since(&self, started: Instant) -> Options {
+        let left = |limit: Duration| limit.saturating_sub(started.elapsed());
+        self.options().with_time_limit(self.time_limit.map(left))
+    }
+
+    /// What to try when `auto` has neither found a plan nor proved that there is none.
+    pub fn advice(&self) -> &'static str {
+        match (self.effort, self.time_limit) {
+            _ if interrupted() => "the search was stopped; left to run, it may find a plan",
+            (EffortArg::Fast, None) => "--effort fast does not search; normal may find a plan",
+            _ => "the search ran out of budget; a longer --time-limit may find a plan",
+        }
     }
 }
 

@@ -32,6 +32,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, console: &Console) -> Result<(), Failure> {
+    let launched = Instant::now();
     let model = match tflite::is_model(&args.plan) {
         true if args.memories.are_given() => {
             return Err(Failure::usage("--memory is not for a .tflite model's plan"));
@@ -69,7 +70,7 @@ pub fn run(args: &Args, console: &Console) -> Result<(), Failure> {
     let ours = match &theirs {
         Some(theirs) if theirs.is_optimal() => Some(theirs.clone()),
         _ => open.and_then(|open| {
-            planning::run(open.problem(), &Auto, args.search.options())
+            planning::run(open.problem(), &Auto, args.search.options_since(launched))
                 .0
                 .ok()
         }),

@@ -2,7 +2,7 @@
 
 use super::number;
 use crate::formats::FormatError;
-use crate::formats::draft::MAX_MEMORIES;
+use crate::formats::draft::{MAX_MEMORIES, lookalikes};
 use crate::formats::text::quoted;
 use crate::planners::Memory;
 use std::collections::HashMap;
@@ -55,9 +55,21 @@ impl Memories {
         Ok(index)
     }
 
-    /// A row whose memory may be a size, and why it is refused: a column of sizes would put the
-    /// buffers in separate memories, where no overlap is found.
+    /// A row whose memory may be a mistake, and why it is refused: it would put buffers in
+    /// separate memories, where no overlap is found.
     pub(super) fn doubt(&self) -> Option<(usize, FormatError)> {
+        self.taken_for_a_size().or_else(|| self.spelt_twice())
+    }
+
+    fn spelt_twice(&self) -> Option<(usize, FormatError)> {
+        let (at, doubt) = lookalikes(&self.list).filter(|_| !self.given)?;
+        let error = FormatError::ambiguous(format_args!(
+            "{doubt}; spell them alike if they are one memory, or else list both (--memory)"
+        ));
+        Some((self.first_rows[at]?, error))
+    }
+
+    fn taken_for_a_size(&self) -> Option<(usize, FormatError)> {
         let most = self.list.len().max(SMALL_INDEX);
         let is_index = |name: &str| name.parse().is_ok_and(|index: usize| index <= most);
         let at = self
