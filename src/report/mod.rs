@@ -237,13 +237,17 @@ impl<'a> Report<'a> {
 
     fn with_bound(self) -> Self {
         let problem = self.named.problem();
+        let what = match problem.steps() {
+            Some(_) => "most bytes that the streams may hold at once",
+            None => "most bytes live at once",
+        };
         let when = problem
             .peak_step()
             .map_or(String::new(), |step| format!(", at step {step}"));
         self.with_fact(
             "lower bound",
             Bytes(problem.lower_bound()),
-            format_args!("most bytes live at once{when}"),
+            format_args!("{what}{when}"),
         )
     }
 

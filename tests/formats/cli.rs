@@ -128,6 +128,19 @@ fn more_time_is_advised_only_when_time_ran_out() {
 }
 
 #[test]
+fn a_bound_under_streams_is_not_said_to_be_live_at_one_step() {
+    let folder = Folder::with(PROBLEM);
+    let problem = r#"{"format": "tenpool-problem", "version": 1,
+        "steps": {"count": 2, "edges": []},
+        "buffers": [{"id": "a", "lower": 0, "upper": 1, "size": 8},
+                    {"id": "b", "lower": 1, "upper": 2, "size": 8}]}"#;
+    fs::write(folder.0.path().join("in.json"), problem).unwrap();
+    assert_eq!(folder.json("plan in.json", 0)["lower_bound"], 16);
+    let (summary, _) = folder.text("plan in.json", 0);
+    assert!(summary.contains("streams may hold at once"), "{summary}");
+}
+
+#[test]
 fn memories_that_differ_only_in_case_are_not_taken_for_two() {
     for other in ["DRAM", "Dram", "d ram"] {
         let folder = Folder::with(&format!(
