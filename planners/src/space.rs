@@ -22,6 +22,7 @@ pub(crate) struct Space<'a> {
     pub work: u64,
 }
 
+#[expect(clippy::large_enum_variant, reason = "there is one for each memory")]
 enum Placed<'a> {
     Indexed(Lifetimes, Option<Uses<'a>>),
     Listed(Listed<'a>),

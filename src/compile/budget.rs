@@ -9,7 +9,7 @@ use std::cell::OnceCell;
 use super::candidate::{Candidate, Keeping};
 use super::error::CompileError;
 use super::extents::Extents;
-use super::job::Job;
+use super::job::{Job, MAX_GUESSES};
 use super::passes::Lowered;
 use super::program::Program;
 use super::residency::Access;
@@ -22,32 +22,64 @@ const LOOK_AHEADS: [usize; 2] = [2, 0];
 /// How often a schedule is made again with less room.
 const RETRIES: usize = 6;
 /// How many sizes that break a condition are tried, to see whether the model takes them.
-const OUTLIERS: usize = 4;
+const OUTLIERS: usize = 8;
 
 type Result<T> = std::result::Result<T, CompileError>;
 
 impl Job<'_> {
-    /// If an input that is not yet bound will choose a branch, this is the larger of the two.
+    /// If inputs that are not yet bound will choose branches, this is the largest of their choices.
     pub(crate) fn compile(&self) -> Result<Program> {
-        let is_guess = |program: &Program| program.given.iter().any(|(_, bytes)| bytes.is_none());
-        let other = || {
-            Job {
-                guess: !self.guess,
-                ..*self
-            }
-            .compile_as_guessed()
+        let mut largest = self.compile_as_guessed();
+        let mut undecided = match &largest {
+            Ok(first) => first.undecided,
+            Err(CompileError::Invalid(_)) => self.given.contains(&None).into(),
+            Err(_) => 0,
         };
-        match self.compile_as_guessed() {
-            Ok(first) if is_guess(&first) => match other() {
-                Ok(second) if second.report.arena_bytes > first.report.arena_bytes => Ok(second),
-                Err(refusal @ CompileError::DoesNotFit { .. }) => Err(refusal),
-                _ => Ok(first),
-            },
-            Err(error @ CompileError::Invalid(_)) if self.given.contains(&None) => {
-                other().map_err(|_| error)
+        let mut guesses = 1;
+        while guesses < 1 << undecided.min(MAX_GUESSES) {
+            match (Job { guesses, ..*self }).compile_as_guessed() {
+                Ok(other) => {
+                    undecided = undecided.max(other.undecided);
+                    if !largest
+                        .as_ref()
+                        .is_ok_and(|so_far| so_far.report.arena_bytes >= other.report.arena_bytes)
+                    {
+                        largest = Ok(other);
+                    }
+                }
+                Err(refusal @ CompileError::DoesNotFit { .. }) => return Err(refusal),
+                Err(_) => {}
             }
-            outcome => outcome,
+            guesses += 1;
         }
+        let mut largest = largest?;
+        if undecided > MAX_GUESSES {
+            largest.notes.push(format!("the inputs decide {undecided} conditions, and not every combination was sized, so some may need more"));
+        }
+        Ok(largest)
+    }
+
+    /// Holds sizes that the program does not cover to the budget, and describes the costliest.
+    fn exception(&self, outliers: &[Vec<i64>]) -> Result<Option<String>> {
+        let mut costliest = None;
+        for point in outliers.iter().take(OUTLIERS) {
+            let (domain, lengths) = (&self.domain.at(point, false), &point[..self.lengths.len()]);
+            match (Job {
+                domain,
+                lengths,
+                ..*self
+            })
+            .compile_as_guessed()
+            {
+                Ok(own) => {
+                    costliest =
+                        costliest.max(Some((own.report.arena_bytes, self.domain.describe(point))))
+                }
+                Err(refusal @ CompileError::DoesNotFit { .. }) => return Err(refusal),
+                Err(_) => {}
+            }
+        }
+        Ok(costliest.map(|(bytes, sizes)| format!("the figures are no ceiling for some sizes in the range, which the model computes in another way, such as {sizes} in {bytes} bytes; they are compiled when they come")))
     }
 
     fn compile_as_guessed(&self) -> Result<Program> {
@@ -56,22 +88,7 @@ impl Job<'_> {
             ..*self
         };
         let lowered = job.measured(1, self.limits.spills)?;
-        let takes = |point: &&Vec<i64>| {
-            Job {
-                domain: &self.domain.at(point, false),
-                ..*self
-            }
-            .forward(None)
-            .1
-            .is_ok()
-        };
-        let outlier = lowered
-            .1
-            .outliers
-            .iter()
-            .take(OUTLIERS)
-            .find(takes)
-            .map(|point| self.domain.describe(point));
+        let outliers = lowered.1.outliers.clone();
         let whole = Stage::new(1);
         whole.lowered[usize::from(self.limits.spills && self.signature.mode == Mode::Train)]
             .get_or_init(|| Some(lowered));
@@ -82,9 +99,7 @@ impl Job<'_> {
         }
         .run()?;
         program.asked = self.domain.clone();
-        program.notes.extend(outlier.map(|sizes| {
-            format!("the model computes some sizes in the range, such as {sizes}, in another way; they are compiled when they come, and these figures do not cover them")
-        }));
+        program.notes.extend(self.exception(&outliers)?);
         Ok(program)
     }
 

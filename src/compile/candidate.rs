@@ -253,6 +253,7 @@ impl<'a> Candidate<'a> {
             asked: job.domain.clone(),
             domain: job.domain.clone(),
             given: given.collect(),
+            undecided: draft.flow.given.undecided.len(),
             held: job.held.clone(),
             split: draft.is_split().then_some(split),
             code,

@@ -3,7 +3,7 @@
 //! Neither need grow with the sizes, so both are taken at sample points. A call that would need
 //! more than any sample is not admitted, so a missed point costs a compilation and never a byte.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use smallvec::SmallVec;
 
@@ -123,7 +123,8 @@ impl Extents {
                 }));
             }
         }
-        let (conditions, mut broken) = (symbols.conditions(), BTreeSet::new());
+        // The least and the greatest point that break each condition.
+        let (conditions, mut broken) = (symbols.conditions(), BTreeMap::<_, [Vec<i64>; 2]>::new());
         for (index, mut point) in points.into_iter().enumerate() {
             domain.complete(&mut point);
             match conditions
@@ -131,12 +132,21 @@ impl Extents {
                 .position(|condition| !condition.holds(&point))
             {
                 _ if index > 0 && !domain.admits(&point) => {}
-                Some(condition) if index > 0 => self
-                    .outliers
-                    .extend(broken.insert(condition).then_some(point)),
+                Some(condition) if index > 0 => {
+                    let [greatest, least] = broken
+                        .entry(condition)
+                        .or_insert_with(|| [point.clone(), point.clone()]);
+                    if point > *greatest {
+                        *greatest = point;
+                    } else if point < *least {
+                        *least = point;
+                    }
+                }
                 _ => self.points.push(point),
             }
         }
+        self.outliers.extend(broken.into_values().flatten());
+        self.outliers.dedup();
     }
 
     fn at(&self, point: &[i64]) -> Result<Vec<TensorType>, CompileError> {

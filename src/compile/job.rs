@@ -21,9 +21,12 @@ pub(crate) struct Job<'a> {
     /// By weight: whether it may differ from the model's own, and so must stay in memory.
     pub(crate) held: &'a Arc<[bool]>,
     pub(crate) decoding: Option<&'a Decoding>,
-    /// The branch to take where an input that is not yet bound will choose.
-    pub(crate) guess: bool,
+    /// A bit for each condition that an input not yet bound will decide, set to guess it false.
+    pub(crate) guesses: usize,
 }
+
+/// How many conditions are guessed independently of each other.
+pub(super) const MAX_GUESSES: usize = 4;
 
 /// What all of a model's programs must keep to.
 #[derive(Clone, Copy, Debug)]

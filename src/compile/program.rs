@@ -53,6 +53,8 @@ pub(crate) struct Program {
     pub(crate) domain: Domain,
     /// The inputs whose values it was compiled for, with their bytes if they were bound.
     pub(crate) given: Vec<(usize, Option<Vec<u8>>)>,
+    /// How many conditions it guesses.
+    pub(super) undecided: usize,
     pub(crate) held: Arc<[bool]>,
     pub(super) split: Option<Split>,
     pub(crate) code: Code,

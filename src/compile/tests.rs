@@ -236,7 +236,7 @@ fn the_architecture_page_shows_the_present_forms() {
         given: &[None],
         held,
         decoding: None,
-        guess: true,
+        guesses: 0,
     };
     let trained = Job {
         signature: &signature(Mode::Train, None),

@@ -58,6 +58,30 @@ fn role(model: &Model, port: &Port) -> Result<Role, CompileError> {
     }
 }
 
+/// Whether it reads one token at a time. A file that fixes a length need not be right for others.
+fn reads_singly(model: &Model, roles: &[Role]) -> Result<bool, CompileError> {
+    let mut is_single = false;
+    for (port, role) in model.inputs().iter().zip(roles) {
+        let axis = match role {
+            Role::Tokens | Role::Positions | Role::Mask => 1,
+            // With a mask to say how much of it is filled, this is only the cache's room.
+            Role::Cache(_) if !roles.contains(&Role::Mask) => port.dims().len() - 2,
+            _ => continue,
+        };
+        match (role, &port.dims()[axis]) {
+            (Role::Tokens | Role::Positions, Dim::Fixed(1)) => is_single = true,
+            (_, Dim::Fixed(length)) => {
+                return Err(CompileError::Options(format!(
+                    "input {:?} takes exactly {length} positions; export the decoder with dynamic lengths",
+                    port.name()
+                )));
+            }
+            _ => {}
+        }
+    }
+    Ok(is_single)
+}
+
 /// For one sequence, up to `piece` tokens at a time.
 fn domain(model: &Model, roles: &[Role], piece: usize, context: usize) -> Domain {
     let (mut domain, mut heads) = (Domain::default(), Vec::new());
@@ -171,11 +195,15 @@ impl Decoder {
             setup.domain = domain(model, &roles, piece, capacity);
             setup.compile_first(|input| (roles[input] == Role::UsesCache).then_some(&[1][..]))
         };
-        let mut first = compile(PIECES[0]);
-        for piece in PIECES[1..]
-            .iter()
-            .copied()
-            .filter(|&piece| piece < capacity - 1)
+        let longest = if reads_singly(model, &roles)? {
+            1
+        } else {
+            PIECES[0]
+        };
+        let mut first = compile(longest);
+        for piece in PIECES
+            .into_iter()
+            .filter(|&piece| options.allow.microbatch && piece < longest.min(capacity - 1))
         {
             // Shorter pieces cost less than recomputing or swapping.
             if first.as_ref().map_or_else(

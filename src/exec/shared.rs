@@ -103,7 +103,7 @@ impl Setup {
             given: &Vec::from_iter(given),
             held,
             decoding: self.decoding.as_ref(),
-            guess: true,
+            guesses: 0,
         }
         .compile()
     }

@@ -168,6 +168,8 @@ pub(crate) struct Attention {
     pub behind: Option<usize>,
     /// Whether a query that sees nothing gives zeros.
     pub masked: bool,
+    /// Whether one whose scores are not numbers does too.
+    pub hides_nan: bool,
     /// How many consecutive matrices of the result lie side by side, sharing its rows.
     pub abreast: Size,
 }

@@ -127,6 +127,17 @@ impl Recurrence {
             );
         };
         outputs.fill(0.0);
+        // An empty sequence ends in zeros, not in its first state.
+        for (sample, _) in operands
+            .lengths
+            .iter()
+            .enumerate()
+            .filter(|&(_, &length)| length == 0)
+        {
+            let units = sample * hidden..(sample + 1) * hidden;
+            state[units.clone()].fill(0.0);
+            memory.get_mut(units).unwrap_or_default().fill(0.0);
+        }
         for turn in 0..steps {
             // Each sample that is still going, with its row in the inputs and outputs.
             let going = operands

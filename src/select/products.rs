@@ -286,6 +286,7 @@ pub(super) fn attention(op: &ir::Attention, at: &Setting<'_>) -> Attention {
         scale: op.scale,
         cap: op.cap,
         masked: op.masked,
+        hides_nan: op.hides_nan,
     }
 }
 

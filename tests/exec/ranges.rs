@@ -11,7 +11,7 @@ use tenpool::exec::{Allow, Binding, CompiledModel, Error, Execution, Optimizer, 
 use tenpool::formats::onnx;
 use tenpool::graph::{Constant, Dim, GraphBuilder, Model};
 use tenpool::planners::{self, Auto, Plan, PlanError, Planner, Problem};
-use tenpool::tensor::ElementType::{F32, I64};
+use tenpool::tensor::ElementType::{Bool, F32, I64};
 
 use crate::budgets::{budgeted, smallest};
 use crate::random::{WIDTH, build};
@@ -184,6 +184,61 @@ fn a_size_that_the_model_treats_apart_is_noted_and_still_right() {
     }
 }
 
+fn branch(operator: &str, inputs: &[&str]) -> tenpool::graph::Graph {
+    GraphBuilder::new(operator)
+        .node(node(operator, inputs, "side"))
+        .output("side")
+        .build()
+        .unwrap()
+}
+
+/// `x` a hundred times as wide if `condition` is `side`.
+fn widened(condition: &str, side: bool, output: &str) -> tenpool::graph::Node {
+    let [wide, plain] = if side {
+        ["then_branch", "else_branch"]
+    } else {
+        ["else_branch", "then_branch"]
+    };
+    node("If", &[condition], output)
+        .attribute(wide, branch("Tile", &["x", "times"]))
+        .attribute(plain, branch("Neg", &["x"]))
+}
+
+#[test]
+fn a_budget_also_holds_the_sizes_that_the_model_treats_apart() {
+    let graph = rows(8)
+        .weight("times", integers(&[1, 100]))
+        .weight("limit", integers(&[40]))
+        .node(node("Shape", &["x"], "n").attribute("end", 1));
+    let model = finish(
+        graph
+            .node(node("Less", &["n", "limit"], "is_few"))
+            .node(widened("is_few", true, "y"))
+            .output("y"),
+    );
+    let mut options = ranged(&[("batch", 1..=100)]);
+    let compiled = compile(&model, &options);
+    assert!(compiled.execution().notes().unwrap()[0].contains("no ceiling"));
+    options.budget = Some(2 * compiled.memory().arena_bytes);
+    assert!(CompiledModel::new(&model, &options).is_err());
+}
+
+#[test]
+fn every_choice_of_branches_is_sized() {
+    let graph = rows(8)
+        .weight("times", integers(&[1, 100]))
+        .input("a", Bool, [1])
+        .input("b", Bool, [1]);
+    let model = finish(
+        graph
+            .node(widened("a", true, "y"))
+            .node(widened("b", false, "z"))
+            .output("y")
+            .output("z"),
+    );
+    assert!(compile(&model, &options(1)).memory().binding_bytes > 2 * 800 * 4);
+}
+
 /// As `transformers` exports an attention mask.
 #[test]
 fn a_batch_splits_across_a_gather_whose_indices_only_count() {
@@ -222,13 +277,6 @@ fn a_batch_splits_across_a_gather_whose_indices_only_count() {
 
 #[test]
 fn an_input_that_chooses_between_shapes_is_compiled_for_each_value() {
-    let branch = |operator: &str, inputs: &[&str]| {
-        GraphBuilder::new(operator)
-            .node(node(operator, inputs, "side"))
-            .output("side")
-            .build()
-            .unwrap()
-    };
     let choice = node("If", &["is_on"], "y")
         .attribute("then_branch", branch("Tile", &["x", "twice"]))
         .attribute("else_branch", branch("Neg", &["x"]));

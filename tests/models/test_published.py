@@ -179,7 +179,7 @@ def test_recurrent_layers(tmp_path, direction, operator, settings):
     inputs = {
         "x": floats(9, 3, 13),
         "h": floats(ways, 3, 21),
-        "lengths": np.array([9, 2, 5], np.int32),
+        "lengths": np.array([9, 0, 5], np.int32),
     }
     agrees(tmp_path, g, inputs)
 
@@ -349,6 +349,40 @@ def test_generation(tmp_path, kind, prompt):
     assert smallest < free["arena_bytes"]
     assert tenpool(tmp_path, f"{command} --budget {smallest}")["tokens"] == expected
     assert "context" in tenpool(tmp_path, f"{command} --context {prompt}", status=1)["error"]
+
+
+def test_a_decoder_that_fixes_a_length_is_held_to_it(tmp_path):
+    def generate(port, length, status):
+        model = decoder("concat")
+        model.graph.input[port].type.tensor_type.shape.dim[1].dim_value = length
+        onnx.save(model, tmp_path / "m.onnx")
+        return tenpool(tmp_path, "generate m.onnx --tokens 4 --ids 9,8,7,6,5,4", status)
+
+    single, free = generate(0, 1, 0), decoder("concat")
+    assert single["tokens"] == greedy(free, [9, 8, 7, 6, 5, 4], 4)
+    # One token and one position, the mask, and the logits.
+    assert single["memory"]["binding_bytes"] == 8 + 8 + 8 * 10 + 4 * 64
+    assert "exactly 6 positions" in generate(0, 6, 1)["error"]
+    assert "exactly 10 positions" in generate(1, 10, 1)["error"]
+
+
+@pytest.mark.parametrize("queries", [1, 40])
+def test_attention_passes_a_nan_on(tmp_path, queries):
+    g, q = Graph(), floats(1, 1, queries, 8)
+    q[0, 0, 0, 3] = np.nan
+    g.outputs = [g.add("Attention", g.input("q", q.shape), floats(1, 1, 9, 8), floats(1, 1, 9, 8))]
+    onnx.save(g.model(23), tmp_path / "m.onnx")
+    save_file({"q": q}, tmp_path / "in.safetensors")
+    tenpool(tmp_path, "run m.onnx --input in.safetensors --output out.safetensors")
+    spoilt = np.isnan(load_file(tmp_path / "out.safetensors")[g.outputs[0]][0, 0])
+    assert spoilt[0].all() and not spoilt[1:].any()
+
+
+def test_an_axis_with_no_name_is_set_by_its_place(tmp_path):
+    g = Graph()
+    g.outputs = [g.add("Relu", g.input("x", [None, None]))]
+    onnx.save(g.model(), tmp_path / "m.onnx")
+    assert tenpool(tmp_path, "plan m.onnx --dim x:1=576")["memory"]["binding_bytes"] == 2 * 576 * 4
 
 
 def test_text_ends_at_the_end_of_text_token(tmp_path):

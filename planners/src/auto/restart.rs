@@ -16,7 +16,9 @@ const HOPELESS_SHARE: u64 = 8;
 
 /// How urgent a block is, from its size, its duration and whether it has gaps: a class, and a
 /// weight within it.
-const URGENCIES: [fn(f64, f64, bool) -> (bool, f64); 3] = [
+type Urgency = fn(f64, f64, bool) -> (bool, f64);
+
+const URGENCIES: [Urgency; 3] = [
     |size, duration, has_gaps| (has_gaps, if has_gaps { size } else { size * duration }),
     |size, duration, _| (false, size * duration),
     |_, duration, _| (false, duration),

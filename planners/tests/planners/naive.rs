@@ -37,8 +37,8 @@ fn concurrency(buffers: &[Buffer], steps: &StepGraph) -> Vec<Vec<bool>> {
     for &(from, to) in steps.edges() {
         let (from, to) = (from as usize, to as usize);
         ancestors[to][from] = true;
-        for step in 0..from {
-            ancestors[to][step] |= ancestors[from][step];
+        for (step, is_ancestor) in ancestors[from].clone().into_iter().enumerate() {
+            ancestors[to][step] |= is_ancestor;
         }
     }
     let uses = Vec::from_iter(buffers.iter().map(uses));

@@ -79,7 +79,11 @@ pub fn run(args: &Args, console: &Console) -> Result<(), Failure> {
         let next = decoder
             .read(&tokens[decoder.position()..])
             .map(likeliest)
-            .map_err(blame);
+            .map_err(|error| {
+                let mut failure = blame(error);
+                failure.message += &format!("\nthe text was then {} tokens long", tokens.len());
+                failure
+            });
         times.push(started.elapsed().as_secs_f64());
         let next = model::unless_changed(&args.model, &onnx, next)?
             .ok_or_else(|| Failure::in_file(&args.model, "its logits are not numbers"))?;

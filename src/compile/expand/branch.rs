@@ -8,6 +8,7 @@ use std::collections::HashMap;
 
 use super::{Expanded, Expander, Frame};
 use crate::compile::error::CompileError;
+use crate::compile::job::MAX_GUESSES;
 use crate::graph::{Attribute, Node};
 use crate::ir::build::Decision;
 use crate::ir::{Op, Value, invalid, unsupported};
@@ -45,7 +46,15 @@ impl<'m> Expander<'_, 'm> {
             Decision::Now(flag) => self.side(node, flag.bytes() != Some(&[0]), frame),
             Decision::Never => Err(refusal),
             Decision::Later => {
-                let guess = self.job.guess;
+                let undecided = &mut self.draft.flow.given.undecided;
+                let number = undecided
+                    .iter()
+                    .position(|&known| known == condition)
+                    .unwrap_or_else(|| {
+                        undecided.push(condition);
+                        undecided.len() - 1
+                    });
+                let guess = self.job.guesses >> (number % MAX_GUESSES) & 1 == 0;
                 let first = self.attempt(|this| this.side(node, guess, frame));
                 first.or_else(|error| self.side(node, !guess, frame).map_err(|_| error))
             }

@@ -40,8 +40,9 @@ impl Fuser<'_> {
         value
     }
 
-    /// The input of the softmax that `shares` are, and whether rows that see nothing give zeros.
-    fn before_softmax(&self, shares: Value) -> Option<(Value, bool)> {
+    /// The input of the softmax that `shares` are, and whether zeros replace rows that see nothing,
+    /// and rows of NaN.
+    fn before_softmax(&self, shares: Value) -> Option<(Value, [bool; 2])> {
         let mut step = self.sole_producer(self.matrices_of(shares))?;
         let replaces_nan = matches!(step.op, Op::Select);
         if replaces_nan {
@@ -63,7 +64,10 @@ impl Fuser<'_> {
                 if !softmax.logarithm
                     && softmax.first_axis + 1 == self.flow.rank(step.inputs[0]) =>
             {
-                Some((step.inputs[0], softmax.masked || replaces_nan))
+                Some((
+                    step.inputs[0],
+                    [softmax.masked || replaces_nan, replaces_nan],
+                ))
             }
             _ => None,
         }
@@ -217,7 +221,7 @@ pub(super) fn attention(fuser: &mut Fuser<'_>, step: &Step) -> Result<Option<Ste
     let found = fuser
         .before_softmax(shares.value)
         .filter(|_| is_plain)
-        .and_then(|(scores, masked)| {
+        .and_then(|(scores, blanks)| {
             let (
                 Factors {
                     operands: [queries, keys],
@@ -244,9 +248,9 @@ pub(super) fn attention(fuser: &mut Fuser<'_>, step: &Step) -> Result<Option<Ste
                 fuser.stack(&values, batch, false)?,
             ];
             scores.scale *= alpha * stacks[0].0.factor * stacks[1].0.factor;
-            scores.scale.is_normal().then_some((stacks, scores, masked))
+            scores.scale.is_normal().then_some((stacks, scores, blanks))
         });
-    let Some((stacks, scores, masked)) = found else {
+    let Some((stacks, scores, [masked, hides_nan])) = found else {
         return Ok(None);
     };
     let (mut inputs, mut stacks): (Vec<_>, Vec<_>) = stacks
@@ -270,6 +274,7 @@ pub(super) fn attention(fuser: &mut Fuser<'_>, step: &Step) -> Result<Option<Ste
         cap: scores.cap,
         behind: scores.band.map(|(behind, _)| behind),
         masked,
+        hides_nan,
         abreast: Size::ONE,
     };
     Ok(Some(step.replaced(Op::Attention(op.into()), &inputs)))

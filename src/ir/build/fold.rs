@@ -20,6 +20,8 @@ pub(crate) const DECIDING_BYTES: usize = 128;
 pub(crate) struct Given {
     pub(crate) values: Vec<Option<Vec<u8>>>,
     pub(crate) consulted: BTreeMap<usize, usize>,
+    /// The conditions that were guessed.
+    pub(crate) undecided: Vec<Value>,
 }
 
 pub(crate) enum Decision {

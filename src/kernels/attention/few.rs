@@ -86,7 +86,7 @@ pub(super) fn run(
                 total + rescale * part
             });
         }
-        let is_kept = !attention.masked || sum > 0.0;
+        let is_kept = !attention.is_blank(sum);
         isa.map(
             row,
             InOutput,

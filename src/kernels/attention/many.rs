@@ -144,7 +144,7 @@ pub(super) fn run(
         let mut block = cell.block(place.matrices.start);
         for (rows, running) in steps(0..count, lanes).zip(&running) {
             let totals = Matrix::row_major(&totals[rows.start..], pitch);
-            dispatch!(isa, s => running.finish(s, attention.masked, totals, &mut block.some_rows(rows)));
+            dispatch!(isa, s => running.finish(s, attention, totals, &mut block.some_rows(rows)));
         }
     });
 }
@@ -210,7 +210,13 @@ impl Running {
 
     /// Writes a row for each query, from `totals` with a column for each.
     #[inline(always)]
-    fn finish<S: Simd>(&self, s: S, masked: bool, totals: Matrix<'_>, block: &mut Block<'_>) {
+    fn finish<S: Simd>(
+        &self,
+        s: S,
+        attention: &Attention,
+        totals: Matrix<'_>,
+        block: &mut Block<'_>,
+    ) {
         let mut square = [0.0; MAX_LANES * MAX_LANES];
         for columns in steps(0..block.columns(), S::LANES) {
             transpose_strip(
@@ -222,7 +228,7 @@ impl Running {
             );
             for (row, total) in square.chunks_exact(S::LANES).take(block.rows()).enumerate() {
                 let mean = s.mul(s.load(total), s.splat(1.0 / self.sum[row]));
-                let is_kept = !masked || self.sum[row] > 0.0;
+                let is_kept = !attention.is_blank(self.sum[row]);
                 s.store(
                     &mut block.row(row)[columns.clone()],
                     if is_kept { mean } else { s.zero() },

@@ -93,6 +93,8 @@ pub(crate) struct Attention {
     pub cap: Option<f32>,
     /// Whether a query that sees nothing gives zeros, and not NaN.
     pub masked: bool,
+    /// Whether one whose scores are not numbers does too.
+    pub hides_nan: bool,
 }
 
 impl Attention {
@@ -126,6 +128,12 @@ impl Attention {
         } else {
             many::run(self, operands, result, scratch);
         }
+    }
+
+    /// Whether a query whose shares have this sum gives zeros.
+    #[inline(always)]
+    fn is_blank(&self, sum: f32) -> bool {
+        (self.masked && sum == 0.0) || (self.hides_nan && sum.is_nan())
     }
 
     /// The keys that a query sees.

@@ -49,7 +49,7 @@ proptest! {
             band: behind.map(|behind| Band { starts: &starts, behind }),
         };
         check_everywhere(&expected, |target| {
-            let attention = Attention { target, matrices: 8, abreast, queries, keys, depth, width, contiguous: true, scale: 0.7, cap, masked: true };
+            let attention = Attention { target, matrices: 8, abreast, queries, keys, depth, width, contiguous: true, scale: 0.7, cap, masked: true, hides_nan: false };
             let mut result = poison(expected.len());
             attention.run(&operands, &mut result, &mut poison(attention.scratch_len()));
             result

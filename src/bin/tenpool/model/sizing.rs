@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use tenpool::exec::{CompileError, CompiledModel, Error};
+use tenpool::exec::{CompileError, CompiledModel, Error, Options};
 use tenpool::formats::NamedProblem;
 use tenpool::graph::{Dim, Port};
 
@@ -46,19 +46,7 @@ impl SizingArgs {
             ));
         }
         let onnx = super::open(path)?;
-        let dims = onnx.model().inputs().iter().flat_map(Port::dims);
-        let unset = dims.filter_map(|dim| match dim {
-            Dim::Symbol(name)
-                if !options.dims.contains_key(name) && !options.ranges.contains_key(name) =>
-            {
-                Some(format!("assumed for {name}; set it with --dim {name}=N"))
-            }
-            Dim::Unknown => Some(
-                "assumed for the dimensions that have no name; name them when you export".into(),
-            ),
-            _ => None,
-        });
-        let assumptions = BTreeSet::from_iter(unset);
+        let assumptions = assume_lengths(onnx.model().inputs(), &mut options);
         let compiled = CompiledModel::new(onnx.model(), &options).map_err(|error| {
             let may_follow = matches!(error, Error::Compile(CompileError::Invalid(_)));
             let mut failure = super::blame(path)(error);
@@ -95,6 +83,43 @@ impl SizingArgs {
         }
         Ok(())
     }
+}
+
+/// Sets the axes that have no name from `--dim INPUT:AXIS=N`, and tells which lengths are left at 1.
+fn assume_lengths(inputs: &[Port], options: &mut Options) -> BTreeSet<String> {
+    let mut assumptions = BTreeSet::new();
+    for port in inputs {
+        let (mut shape, mut is_set) = (Vec::new(), false);
+        for (axis, dim) in port.dims().iter().enumerate() {
+            let (name, length) = match dim {
+                Dim::Fixed(length) => (String::new(), Some(*length)),
+                Dim::Symbol(name) => (
+                    name.clone(),
+                    options
+                        .dims
+                        .get(name)
+                        .or(options.ranges.get(name).map(|range| range.end()))
+                        .copied(),
+                ),
+                _ => {
+                    let name = format!("{}:{axis}", port.name());
+                    let length = options.dims.remove(&name);
+                    is_set |= length.is_some();
+                    (name, length)
+                }
+            };
+            shape.push(length.unwrap_or(1));
+            assumptions.extend(
+                length
+                    .is_none()
+                    .then(|| format!("assumed for {name}; set it with --dim {name}=N")),
+            );
+        }
+        if is_set {
+            options.input_shapes.insert(port.name().into(), shape);
+        }
+    }
+    assumptions
 }
 
 /// The buffers of a compiled model's arena.
