@@ -52,6 +52,10 @@ pub mod tensor;
 struct Readme;
 
 #[cfg(doctest)]
+#[doc = include_str!("../docs/planners.md")]
+struct PlannersPage;
+
+#[cfg(doctest)]
 #[doc = include_str!("../docs/resizing.md")]
 struct ResizingPage;
 
