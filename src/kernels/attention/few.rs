@@ -12,6 +12,8 @@ use crate::kernels::vector::{MAX_LANES, Simd, dispatch, unroll};
 /// The keys in a block, and the fewest in a segment.
 const KEYS: usize = 128;
 const MAX_SEGMENTS: usize = 16;
+/// How many keys ahead to prefetch.
+const KEYS_AHEAD: usize = 16;
 
 /// A record holds one query's weighted total over one segment, then its largest score and its sum.
 fn record_len(attention: &Attention) -> usize {
@@ -62,7 +64,7 @@ pub(super) fn run(
                     task % segments * span,
                 );
                 let keys = visible.start.max(start)..visible.end.min(start + span);
-                dispatch!(isa, s => attend(s, attention, operands, [matrix, query], keys, record));
+                dispatch!(isa, s => attend(s, attention, operands, [matrix, query], keys, index == 0, record));
             }
         });
     for (index, row) in result.chunks_mut(width).enumerate() {
@@ -102,6 +104,7 @@ fn attend<S: Simd>(
     operands: &Operands<'_>,
     [matrix, query]: [usize; 2],
     keys: Range<usize>,
+    is_cold: bool,
     record: &mut [f32],
 ) {
     let vector = &operands.queries.matrix(matrix).from(query, 0).data[..attention.depth];
@@ -112,7 +115,14 @@ fn attend<S: Simd>(
     for block in steps(keys, KEYS) {
         let scores = &mut scores[..block.len()];
         for (index, to) in scores.chunks_mut(S::LANES).enumerate() {
-            let keys = all_keys.from(block.start + index * S::LANES, 0);
+            let first = block.start + index * S::LANES;
+            let keys = all_keys.from(first, 0);
+            if is_cold {
+                for key in first..first + to.len() {
+                    prefetch_row(s, all_keys, key + KEYS_AHEAD, attention.depth);
+                    prefetch_row(s, values, key, attention.width);
+                }
+            }
             s.store(to, attention.score(s, products(s, vector, keys, to.len())));
         }
         if let Some(bias) = operands.bias {
@@ -131,6 +141,18 @@ fn attend<S: Simd>(
         weigh(s, scores, values.from(block.start, 0), rescale, totals);
     }
     rest[..2].copy_from_slice(&[top, sum]);
+}
+
+#[inline(always)]
+fn prefetch_row<S: Simd>(s: S, matrix: Matrix<'_>, row: usize, len: usize) {
+    for at in (0..len).step_by(MAX_LANES) {
+        s.prefetch(
+            matrix
+                .data
+                .as_ptr()
+                .wrapping_add(row * matrix.row_stride + at),
+        );
+    }
 }
 
 /// The products of `query` with the first `count` rows of `keys`, a lane each.

@@ -17,6 +17,9 @@ const STRIPS: usize = 3;
 /// Bytes of a cell's packed columns. Those from a file are wider, for longer reads.
 const PACKED_BYTES: [usize; 2] = [96 << 10, 384 << 10];
 
+/// How far down the right operand to prefetch, since its rows are too far apart for the processor to.
+const ROWS_AHEAD: usize = 12;
+
 pub(crate) struct ByteOperands<'a> {
     pub left: &'a [u8],
     pub right: Stored<'a>,
@@ -50,8 +53,9 @@ struct Columns<'a> {
     zeros: &'a mut [i32],
     scales: &'a mut [f32],
     bias: &'a mut [f32],
-    /// Four rows of bytes.
+    /// Four rows of bytes as a file has them, and then interleaved.
     staging: &'a mut [f32],
+    words: &'a mut [u32],
 }
 
 impl ByteProduct {
@@ -79,7 +83,7 @@ impl ByteProduct {
         let crew = Crew::new(
             target,
             grid.cells(),
-            (depth.div_ceil(4) + 5) * whole_lines(grid.columns.longest()),
+            (depth.div_ceil(4) + 6) * whole_lines(grid.columns.longest()),
         );
         Self {
             target,
@@ -112,8 +116,8 @@ impl ByteProduct {
             let (width, mut sides) = (whole_lines(self.grid.columns.longest()), [0; 2]);
             operands.matrices.runs(place.matrices.start, 1, |_, offsets| sides = offsets.map(|offset| offset as usize));
             let (packed, mut rest) = scratch.split_at_mut(self.depth.div_ceil(4) * width);
-            let [sums, zeros, scales, bias, staging] = [(); 5].map(|()| rest.split_off_mut(..width).unwrap_or_default());
-            let mut columns = Columns { packed, sums: bytemuck::cast_slice_mut(sums), zeros: bytemuck::cast_slice_mut(zeros), scales, bias, staging };
+            let [sums, zeros, scales, bias, staging, words] = [(); 6].map(|()| rest.split_off_mut(..width).unwrap_or_default());
+            let mut columns = Columns { packed, sums: bytemuck::cast_slice_mut(sums), zeros: bytemuck::cast_slice_mut(zeros), scales, bias, staging, words: bytemuck::cast_slice_mut(words) };
             let (left, block) = (&left[sides[0] * self.rows * self.pitch()..], &mut cell.block(place.matrices.start));
             let is_small = dispatch_dot!(self.integers, dot => self.pack(dot, operands, sides[1], place.columns.clone(), &mut columns));
             match is_small {
@@ -153,36 +157,47 @@ impl ByteProduct {
             if operands.signed[1] { 0 } else { 0x80 },
             range.len().next_multiple_of(lanes),
         );
-        let mut farthest = 0u8;
+        let (len, flips) = (range.len(), u32::from_ne_bytes([flip; 4]));
+        columns.words[len..width].fill(0);
         for quad in 0..quads {
-            let staging = &mut bytemuck::cast_slice_mut::<_, u8>(columns.staging)[..4 * width];
-            for (row, bytes) in (4 * quad..).zip(staging.chunks_mut(width)) {
-                // Rows past the depth, and columns past the last, are zero once flipped.
-                let present = if row < self.depth { range.len() } else { 0 };
-                if present > 0 {
-                    operands.right.read(
-                        (matrix * self.depth + row) * self.columns + range.start,
-                        &mut bytes[..present],
+            // Rows past the depth repeat the last, and are then cleared.
+            let present = (self.depth - 4 * quad).min(4);
+            let (mut rooms, mut rows) = (columns.staging.chunks_mut(width / 4), [&[][..]; 4]);
+            for (index, bytes) in rows.iter_mut().enumerate() {
+                let start = (matrix * self.depth + 4 * quad + index.min(present - 1))
+                    * self.columns
+                    + range.start;
+                *bytes = operands
+                    .right
+                    .fetch(start..start + len, rooms.next().unwrap_or_default());
+                for at in (0..len + 63).step_by(64) {
+                    s.prefetch(
+                        bytes
+                            .as_ptr()
+                            .wrapping_add(ROWS_AHEAD * self.columns + at)
+                            .cast(),
                     );
                 }
-                bytes[present..].fill(flip);
             }
-            for byte in &mut *staging {
-                *byte ^= flip;
-                farthest = farthest.max(byte.wrapping_add(64));
+            let ([a, b, c, d], kept) = (rows, u32::MAX >> (32 - 8 * present));
+            for ((((word, &a), &b), &c), &d) in columns.words.iter_mut().zip(a).zip(b).zip(c).zip(d)
+            {
+                *word =
+                    ((u32::from(a) | u32::from(b) << 8 | u32::from(c) << 16 | u32::from(d) << 24)
+                        ^ flips)
+                        & kept;
             }
-            for strip in 0..width / lanes {
-                let row = |row: usize| &staging[row * width + strip * lanes..][..lanes];
-                let (a, b, c, d) = (row(0), row(1), row(2), row(3));
-                let to = &mut columns.packed[(strip * quads + quad) * lanes..][..lanes];
-                for lane in 0..lanes {
-                    let word = u32::from(a[lane])
-                        | u32::from(b[lane]) << 8
-                        | u32::from(c[lane]) << 16
-                        | u32::from(d[lane]) << 24;
-                    to[lane] = f32::from_bits(word);
-                }
+            for (strip, words) in columns.words[..width].chunks_exact(lanes).enumerate() {
+                s.store(
+                    &mut columns.packed[(strip * quads + quad) * lanes..][..lanes],
+                    s.load(bytemuck::cast_slice(words)),
+                );
             }
+        }
+        let bytes: &[u8] = bytemuck::cast_slice(&columns.packed[..quads * width]);
+        let mut farthest = 0;
+        for byte in bytes {
+            farthest = byte.wrapping_add(64).max(farthest);
         }
         let ones = s.splat(f32::from_ne_bytes([(1 + D::BIAS) as u8; 4]));
         for strip in 0..width / lanes {
