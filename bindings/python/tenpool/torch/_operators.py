@@ -107,6 +107,17 @@ def may_draw(kernel: Kernel) -> bool:
     return is_seeded and values.get("dropout_p") != 0
 
 
+def draws_a_wide_mask(operator: OpOverload, arguments: Any) -> bool:
+    """Whether it fills floats with zeros and ones, as dropout does on the CPU.
+
+    That is slow to repeat. The same draws can go to booleans, which are cheap to keep.
+    """
+    if operator is not aten.bernoulli_.float:
+        return False
+    mask = arguments[0]
+    return mask.device.type == "cpu" and mask.is_floating_point() and mask.is_contiguous()
+
+
 def overwrites(kernel: Kernel) -> Iterator[Overwrite]:
     """The ways in which a probed kernel might run in place."""
     packet, arguments = kernel.operator.overloadpacket, kernel.arguments

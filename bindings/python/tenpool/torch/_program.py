@@ -12,7 +12,7 @@ from .._errors import over_budget
 from ..schedule import Graph, Schedule
 from ._kernel import Operand, flatten
 from ._probe import kernels_only
-from ._recorder import Step
+from ._recorder import Step, flags_of_masks
 from ._trace import Backward, Trace
 
 # CUDA's allocator rounds every size up to this, and no other by more.
@@ -103,7 +103,7 @@ class Program:
         self._gradients = _values(self.gradients.values())
         self._passes, self._outputs = passes, [] if passes == "backward" else outputs
         roots = {*self._outputs, *self._gradients}
-        later = _needed(backward.steps, roots, effects=True)
+        self._later = later = _needed(backward.steps, roots, effects=True)
         earlier = _needed(trace.forward, roots, effects=passes != "backward")
         # None is the turn from one pass to the other, when the caller computes a loss.
         turn = [] if passes == "backward" else [None]
@@ -156,6 +156,9 @@ class Program:
 
         # An empty value passes from each random step to the next, so that they draw in order.
         order: list[int] = []
+        # The scheduler frees a value at its last read. A mask's booleans are read once more, with
+        # the mask in the backward pass, so that they can be kept in its place.
+        flags, later = flags_of_masks(s for s in self._steps if s), set(self._later)
         for step in self._steps:
             if step is None:
                 turn = [graph.value(0)]
@@ -165,6 +168,8 @@ class Program:
                 order = turn
                 continue
             kernel, reads, writes = step.kernel, [*step.reads], [*step.writes]
+            if step in later:
+                reads += [flags[value] for value in step.reads if value in flags]
             if _has_effect(step):
                 reads, order = reads + order, [graph.value(0)]
                 writes += order

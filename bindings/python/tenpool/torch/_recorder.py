@@ -5,6 +5,7 @@ can be run again from the values that it read.
 """
 
 import bisect
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,6 +31,20 @@ class Step:
     @property
     def name(self) -> str:
         return f"{self.module} {self.kernel.operator.overloadpacket.__name__}".lstrip()
+
+
+def flags_of_masks(steps: Iterable[Step]) -> dict[int, int]:
+    """For each of dropout's masks, the booleans that it is copied and scaled from."""
+    aten, drawn, masks = torch.ops.aten, set[int](), dict[int, int]()
+    for step in steps:
+        operator = step.kernel.operator.overloadpacket
+        if operator is aten.bernoulli_ and step.kernel.reads[0].handle.dtype == torch.bool:
+            drawn.add(step.writes[0])
+        elif operator is aten.copy_ and step.reads[-1] in drawn:
+            masks[step.writes[0]] = step.reads[-1]
+        elif operator is aten.div_ and step.reads[0] in masks:
+            masks[step.writes[0]] = masks[step.reads[0]]
+    return masks
 
 
 class Recorder(TorchDispatchMode):
@@ -105,6 +120,10 @@ class Recorder(TorchDispatchMode):
             return substitute(views, lambda view: self._viewed(view, device), Tensor)
         if _operators.is_query(operator) or _operators.is_view(operator):
             return operator(*arguments, **keywords)
+        if _operators.draws_a_wide_mask(operator, arguments):
+            with self:
+                flags = torch.empty_like(arguments[0], dtype=torch.bool)
+                return arguments[0].copy_(operator(flags, *arguments[1:], **keywords))
         kernel, tensors = self._kernel(operator, arguments, keywords)
         if fill := _operators.FILLS.get(operator):
             with self:

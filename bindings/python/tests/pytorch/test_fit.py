@@ -77,6 +77,14 @@ def test_the_plan_names_what_is_recomputed_and_draws_it(tmp_path):
     assert "body.0 addmm again" in (tmp_path / "plan.html").read_text()
 
 
+def test_a_dropout_mask_is_kept_in_a_byte_for_each_element():
+    model = nn.Sequential(nn.Linear(16, 16), *(nn.Dropout(0.1) for _ in range(16)))
+    x = torch.randn(16384, 16)
+    # As floats, the masks alone would take 16 times the input's bytes.
+    fitted = check(model, training(x), 10 * x.nbytes)
+    assert not [name for name in fitted.memory_plan.recomputed if "bernoulli" in name]
+
+
 def test_it_trains_like_the_plain_module_with_an_optimiser_and_accumulation(device):
     plain = convolutions(2).to(device)
     batches = torch.randn(6, 4, 8, 8, 8, device=device)
