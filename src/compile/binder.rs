@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::ALIGNMENT;
 use super::candidate::Candidate;
-use super::code::{Home, Launch, Operand, Task};
+use super::code::{Home, Launch, Mention, Operand, Task};
 use super::requests::{Requests, Root};
 use crate::ir::{Op, Source, Value};
 use crate::pool::Order;
@@ -19,26 +19,24 @@ pub(super) struct Binder<'a> {
     pub(super) pinned: Vec<usize>,
     /// By storage.
     homes: Vec<Home>,
+    /// The model's names for computed values.
+    names: HashMap<Value, Arc<str>>,
 }
 
 impl<'a> Binder<'a> {
     pub(super) fn new(candidate: &'a Candidate<'a>, schedule: &'a Schedule) -> Self {
+        let names = candidate.lowered.draft.names.iter().rev();
         let mut binder = Self {
             candidate,
             schedule,
             requests: Requests::default(),
             pinned: Vec::new(),
             homes: Vec::new(),
+            names: names
+                .map(|(value, name)| (*value, name.as_str().into()))
+                .collect(),
         };
         binder.requests.steps = schedule.entries.len() as Order;
-        let names = candidate
-            .lowered
-            .draft
-            .names
-            .iter()
-            .rev()
-            .map(|(value, name)| (*value, name.as_str()))
-            .collect();
         for (index, storage) in schedule.storages.iter().enumerate() {
             let home = match storage.kind {
                 _ if storage.bytes == 0 => Home::Nowhere,
@@ -55,14 +53,83 @@ impl<'a> Binder<'a> {
                     home
                 }
                 _ => {
-                    let root = binder.root(index, storage, &names);
+                    let root = binder.root(index, storage);
                     binder.requests.roots.push(root);
                     Home::Arena(binder.requests.roots.len() - 1)
                 }
             };
             binder.homes.push(home);
         }
+        binder.link_recomputed();
         binder
+    }
+
+    fn root_of(&self, place: &Place) -> Option<usize> {
+        match self.homes[place.storage.index()] {
+            Home::Arena(root) => Some(root),
+            _ => None,
+        }
+    }
+
+    /// Ties each root that a repeated step begins to the root of that step's first run.
+    fn link_recomputed(&mut self) {
+        let mut first_runs = HashMap::new();
+        for entry in &self.schedule.entries {
+            let first: &Entry = first_runs.entry(entry.step).or_insert(entry);
+            for (before, again) in first
+                .writes
+                .iter()
+                .zip(&entry.writes)
+                .filter(|_| entry.recomputation)
+            {
+                if let Some((before, again)) = self.root_of(before).zip(self.root_of(again)) {
+                    let roots = &mut self.requests.roots;
+                    let original = *roots[before].first_computed_in.get_or_insert(before);
+                    roots[again].first_computed_in.get_or_insert(original);
+                }
+            }
+        }
+    }
+
+    fn kind(&self, storage: &Storage) -> &'static str {
+        let first = storage
+            .uses
+            .first()
+            .map(|&entry| self.schedule.entries[entry].step);
+        let origins = &self.candidate.lowered.draft.origins;
+        let is_backward =
+            first.is_some_and(|step| origins[self.candidate.step(step).origin].backward);
+        match storage.kind {
+            StorageKind::Scratch => "scratch",
+            StorageKind::Streamed(id) if matches!(self.source(id), Source::Weight(..)) => "weight",
+            StorageKind::Streamed(_) => "state",
+            _ if is_backward => "gradient",
+            StorageKind::State(_) => "state",
+            StorageKind::Output => "output",
+            _ => "activation",
+        }
+    }
+
+    fn mention(&self, place: &Place, value: Value) -> Mention {
+        let model = self.candidate.job.model;
+        let name = match *self.candidate.lowered.draft.flow.source(value) {
+            Source::Weight(index, _) => Some(model.weights()[index].0.as_str().into()),
+            Source::Input(index) | Source::WholeInput(index) => Some(
+                model
+                    .inputs()
+                    .get(index)
+                    .map_or("labels", |port| port.name())
+                    .into(),
+            ),
+            Source::Moment { .. } => Some("optimiser state".into()),
+            Source::Cache(_) => Some("cache".into()),
+            _ => self.names.get(&value).cloned(),
+        };
+        Mention {
+            name,
+            root: self.root_of(place),
+            ty: self.candidate.extents.of(value),
+        }
     }
 
     fn source(&self, id: ValueId) -> &'a Source {
@@ -97,10 +164,10 @@ impl<'a> Binder<'a> {
         }
     }
 
-    fn root(&self, index: usize, storage: &Storage, names: &HashMap<Value, &str>) -> Root {
+    fn root(&self, index: usize, storage: &Storage) -> Root {
         // Whole cache lines keep the bound within the planner's reach; a file's extent is exact.
         let (mut label, mut file, mut bytes) = (
-            self.label(index, storage, names),
+            self.label(index, storage),
             None,
             storage.bytes.next_multiple_of(ALIGNMENT),
         );
@@ -115,6 +182,8 @@ impl<'a> Binder<'a> {
         }
         Root {
             label,
+            kind: self.kind(storage),
+            first_computed_in: None,
             bytes,
             tenants: Default::default(),
             orders: storage.uses.iter().map(|&entry| entry as Order).collect(),
@@ -126,7 +195,7 @@ impl<'a> Binder<'a> {
     }
 
     /// The model's name for the first value in a storage, or else its node's name and its role.
-    fn label(&self, index: usize, storage: &Storage, names: &HashMap<Value, &str>) -> Arc<str> {
+    fn label(&self, index: usize, storage: &Storage) -> Arc<str> {
         let Some(entry) = storage
             .uses
             .first()
@@ -139,8 +208,8 @@ impl<'a> Binder<'a> {
             .writes
             .iter()
             .position(|place| place.storage.index() == index);
-        if let Some(&name) = written.and_then(|output| names.get(&step.outputs[output])) {
-            return name.into();
+        if let Some(name) = written.and_then(|output| self.names.get(&step.outputs[output])) {
+            return name.clone();
         }
         let node = &self.candidate.lowered.draft.origins[step.origin];
         let role = match storage.kind {
@@ -209,7 +278,11 @@ impl<'a> Binder<'a> {
                 [Launch::new(operands.collect(), step.inputs.len())].into(),
             )
         };
+        let reads = entry.reads.iter().zip(step.inputs.iter().copied());
+        let writes = entry.writes.iter().chain(&entry.updates).zip(step.writes());
+        let mention = |(place, value)| self.mention(place, value);
         Task {
+            mentions: [reads.map(mention).collect(), writes.map(mention).collect()],
             op,
             launches,
             guard: entry
@@ -217,13 +290,7 @@ impl<'a> Binder<'a> {
                 .last()
                 .zip(step.guard)
                 .map(|(place, guard)| self.operand(place, guard)),
-            scratch: entry.scratch.and_then(|place| {
-                if let Home::Arena(root) = self.homes[place.storage.index()] {
-                    Some(root)
-                } else {
-                    None
-                }
-            }),
+            scratch: entry.scratch.and_then(|place| self.root_of(&place)),
             in_place: entry.in_place.map(|granted| granted.input),
             fetches: self.candidate.fetches[index],
             origin: step.origin,

@@ -229,6 +229,7 @@ impl<'a> Candidate<'a> {
             most: extents.most.clone(),
             conditions: draft.flow.symbols.conditions(),
             target: Target::new(self.threads),
+            largest: extents.points[0].clone(),
         };
         let pool = self.plan(&code)?;
         let mut report = self.report(schedule, &code, &pool);

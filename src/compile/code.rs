@@ -1,5 +1,7 @@
 //! A schedule made ready to run, with the place of each operand, and its sizes in one call.
 
+use std::sync::Arc;
+
 use super::ALIGNMENT;
 use super::requests::Requests;
 use crate::graph::{Constant, TensorType};
@@ -59,6 +61,16 @@ impl Launch {
     }
 }
 
+/// A value that a task reads or writes, for reports.
+#[derive(Debug)]
+pub(crate) struct Mention {
+    /// The model's name for it, if it has one.
+    pub(crate) name: Option<Arc<str>>,
+    /// A root of the [`Requests`].
+    pub(crate) root: Option<usize>,
+    pub(crate) ty: TypeId,
+}
+
 /// One entry of the schedule; its position is its order in the pool.
 #[derive(Debug)]
 pub(crate) struct Task {
@@ -74,6 +86,8 @@ pub(crate) struct Task {
     pub(crate) origin: OriginId,
     pub(crate) last_only: bool,
     pub(crate) recomputed: bool,
+    /// Its inputs and its outputs, even those that no launch touches.
+    pub(crate) mentions: [Box<[Mention]>; 2],
 }
 
 #[derive(Debug)]
@@ -85,6 +99,15 @@ pub(crate) struct Code {
     pub(super) most: Vec<usize>,
     pub(super) conditions: Vec<Condition>,
     pub(super) target: Target,
+    /// The symbols at which it was planned.
+    pub(super) largest: Vec<i64>,
+}
+
+impl Code {
+    /// A type at the sizes for which the arena was planned.
+    pub(crate) fn largest_type(&self, id: TypeId) -> Option<TensorType> {
+        self.types[id.0].at(&self.largest).ok()
+    }
 }
 
 /// Everything in a [`Code`] that depends on the sizes. New ones take no allocation.

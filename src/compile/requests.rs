@@ -14,9 +14,13 @@ use crate::tensor::ElementType::U8;
 
 /// One storage.
 #[derive(Debug)]
-pub(super) struct Root {
+pub(crate) struct Root {
     /// For people; not unique.
-    pub(super) label: Arc<str>,
+    pub(crate) label: Arc<str>,
+    /// What its first value is, such as `activation`.
+    pub(crate) kind: &'static str,
+    /// If it holds what was computed more than once, the root that held that first.
+    pub(crate) first_computed_in: Option<usize>,
     /// The most at any size.
     pub(super) bytes: u64,
     /// The offset and the type of each value that lies in it.
@@ -26,8 +30,8 @@ pub(super) struct Root {
     pub(super) exposed: bool,
     /// Whether it keeps its value from one part of the batch to the next.
     pub(super) lasting: bool,
-    pub(super) swaps: bool,
-    pub(super) file: Option<FileRange>,
+    pub(crate) swaps: bool,
+    pub(crate) file: Option<FileRange>,
 }
 
 impl Root {
@@ -39,7 +43,7 @@ impl Root {
 /// Enough to make the same pool again for each execution.
 #[derive(Debug, Default)]
 pub(crate) struct Requests {
-    pub(super) roots: Vec<Root>,
+    pub(crate) roots: Vec<Root>,
     pub(super) look_ahead: u32,
     pub(super) steps: Order,
     /// Whether smaller sizes are packed again, so that they touch less memory.

@@ -9,6 +9,7 @@ use super::execution::Execution;
 use super::shared::{Setup, Shared};
 use super::sharing;
 use super::state::{Entry, State};
+use crate::compile::program::Program;
 use crate::compile::{CompileError, MemoryReport, Options, Training};
 use crate::graph::{Constant, Model};
 use crate::planners::{Plan, VerifiedPlan, verify};
@@ -75,10 +76,22 @@ impl CompiledModel {
     /// The plan of the arena that [`memory`](Self::memory) describes, which holds its problem,
     /// and a distinct name for each of its buffers.
     pub fn plan(&self) -> Result<(VerifiedPlan, Vec<String>), Error> {
-        let program = &self.shared.first;
-        let (mut pool, _) = program.code.requests.register(&[])?;
+        self.plan_with_roots().map(|(plan, names, _)| (plan, names))
+    }
+
+    /// The program that [`memory`](Self::memory) describes.
+    pub(crate) fn program(&self) -> &Program {
+        &self.shared.first
+    }
+
+    /// As [`plan`](Self::plan), and the root of the program's requests that each buffer holds.
+    pub(crate) fn plan_with_roots(&self) -> Result<(VerifiedPlan, Vec<String>, Vec<usize>), Error> {
+        let program = self.program();
+        let (mut pool, tensors) = program.code.requests.register(&[])?;
         pool.load_plan(&program.plan)?;
         let (problem, mut roots) = pool.problem(program.code.requests.window(), 0)?;
+        let positions = HashMap::<_, _>::from_iter(tensors.into_iter().zip(0..));
+        let indices = roots.iter().map(|root| positions[root]).collect();
         roots.dedup();
         let (mut offsets, mut names, mut taken) = (Vec::new(), Vec::new(), HashMap::new());
         for root in roots {
@@ -102,6 +115,7 @@ impl CompiledModel {
         Ok((
             plan.map_err(|fault| CompileError::Schedule(fault.to_string()))?,
             names,
+            indices,
         ))
     }
 

@@ -119,6 +119,7 @@ impl Draft {
             names: self.names,
             memory_names,
             notes: self.notes,
+            origins: Default::default(),
             remarks: self.remarks,
             earlier_bytes: 0,
             omits_needs: false,

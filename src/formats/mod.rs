@@ -16,6 +16,8 @@
 mod atomic;
 #[cfg(feature = "exec")]
 pub mod checkpoint;
+#[cfg(feature = "exec")]
+mod compiled;
 mod csv;
 mod draft;
 mod error;
@@ -24,6 +26,7 @@ mod json;
 mod named;
 #[cfg(feature = "exec")]
 pub mod onnx;
+pub(crate) mod origins;
 #[cfg(feature = "exec")]
 pub mod safetensors;
 #[cfg(feature = "exec")]

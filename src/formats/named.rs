@@ -1,6 +1,7 @@
 //! A problem with the names that people know its parts by.
 
 use super::FormatError;
+use super::origins::Origins;
 use super::text::Texts;
 use crate::planners::Problem;
 use std::collections::HashSet;
@@ -22,6 +23,7 @@ pub struct NamedProblem {
     pub(super) names: Texts,
     pub(super) memory_names: Vec<String>,
     pub(crate) notes: Vec<Note>,
+    pub(crate) origins: Origins,
     /// Choices made in reading the file, which a summary should mention.
     pub(crate) remarks: Vec<String>,
     pub(super) earlier_bytes: u64,
@@ -66,6 +68,7 @@ impl NamedProblem {
             problem,
             names,
             notes: Vec::new(),
+            origins: Origins::default(),
             remarks: Vec::new(),
             earlier_bytes: 0,
             omits_needs: false,

@@ -5,6 +5,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use std::collections::{HashSet, TryReserveError};
 use std::fmt;
 use std::marker::PhantomData;
+use unicode_segmentation::UnicodeSegmentation;
 
 /// A list of strings in one allocation; a million `String`s would cost several times as much.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -109,15 +110,18 @@ pub(super) fn line_after(before: &[u8]) -> u64 {
 }
 
 /// `text` for one line of a terminal or picture: at most `width` characters, with those that move
-/// the cursor or reorder the line written as escapes.
+/// the cursor or reorder the line written as escapes. It is never cut inside an emoji, or between
+/// a letter and its accent.
 pub fn printable(text: &str, width: usize) -> String {
-    let mut shown = String::new();
-    for (index, c) in text.chars().enumerate() {
-        if index == width {
-            shown.pop();
-            shown.push('…');
-            break;
+    let (kept, ending) = match text.char_indices().nth(width) {
+        Some((end, _)) => {
+            let last = text[..end].grapheme_indices(true).next_back();
+            (&text[..last.map_or(0, |(start, _)| start)], "…")
         }
+        None => (text, ""),
+    };
+    let mut shown = String::new();
+    for c in kept.chars() {
         let reorders = matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
         if c.is_control() || reorders || matches!(c, '\u{fffe}' | '\u{ffff}') {
             shown.extend(c.escape_default());
@@ -125,7 +129,7 @@ pub fn printable(text: &str, width: usize) -> String {
             shown.push(c);
         }
     }
-    shown
+    shown + ending
 }
 
 /// `text` as an error message cites it.

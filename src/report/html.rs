@@ -1,19 +1,42 @@
 //! The interactive page: one file that holds its style, its script and its data.
 
-use super::layout::{Block, Layout, PALETTE};
+use super::colours::is_dark;
+use super::layout::{Block, Layout, Region};
 use super::{Report, svg};
+use crate::formats::origins::{Operand, title};
 use crate::planners::Buffer;
 use serde::Serialize;
 use std::io::{self, Write};
 
 const PAGE: &str = include_str!("page/page.html");
 const STYLE: &str = include_str!("page/page.css");
-const SCRIPTS: [&str; 4] = [
+const SCRIPTS: [&str; 8] = [
     include_str!("page/data.js"),
     include_str!("page/draw.js"),
+    include_str!("page/axes.js"),
+    include_str!("page/overlay.js"),
+    include_str!("page/details.js"),
     include_str!("page/lists.js"),
+    include_str!("page/search.js"),
     include_str!("page/controls.js"),
 ];
+
+#[derive(Serialize)]
+struct PageFault<'a> {
+    text: &'a str,
+    buffers: &'a [usize],
+    /// The first column and the end, and the first byte and the end.
+    regions: Vec<(usize, usize, u64, u64)>,
+}
+
+#[derive(Serialize)]
+struct PageOperation<'a> {
+    column: usize,
+    name: &'a str,
+    repeat: bool,
+    inputs: &'a [Operand],
+    outputs: &'a [Operand],
+}
 
 impl Report<'_> {
     /// Writes a page that needs no network, with zoom, search and details on hover.
@@ -48,10 +71,14 @@ impl Report<'_> {
         data.field("verdict", self.verdict)?;
         data.field("facts", &self.facts)?;
         data.field("remarks", self.remarks())?;
-        data.field("faults", &self.faults)?;
-        data.field("crowd", self.crowd)?;
-        data.field("palette", PALETTE)?;
-        data.field("shaded", layout.sizes)?;
+        self.write_faults(data, &layout)?;
+        self.write_origins(data, &layout)?;
+        let colours = &layout.colours;
+        data.field("palette", &colours.palette)?;
+        data.list("dark", colours.palette.iter().map(|colour| is_dark(colour)))?;
+        data.field("kinds", &colours.kinds)?;
+        data.field("shaded", colours.sizes)?;
+        data.field("bound", named.problem().lower_bound())?;
         data.field("focus", layout.focus)?;
         data.field("notes", &named.notes)?;
         data.list("steps", layout.steps.iter().map(i64::to_string))?;
@@ -95,6 +122,41 @@ impl Report<'_> {
                 .iter()
                 .map(|panel| panel.blocks.iter().flat_map(flat).collect::<Vec<_>>()),
         )
+    }
+    fn write_faults(&self, data: &mut Object<'_>, layout: &Layout<'_>) -> io::Result<()> {
+        let in_columns = |Region { steps, bytes }: &Region| {
+            (
+                layout.column(steps.start),
+                layout.column(steps.end),
+                bytes.start,
+                bytes.end,
+            )
+        };
+        let faults = self.faults.iter().map(|fault| PageFault {
+            text: &fault.text[..fault.brief],
+            buffers: &fault.buffers,
+            regions: fault.regions.iter().map(in_columns).collect(),
+        });
+        data.list("faults", faults)?;
+        data.field("faultsCut", self.has_more_faults)?;
+        data.field("crowd", self.crowd)
+    }
+
+    fn write_origins(&self, data: &mut Object<'_>, layout: &Layout<'_>) -> io::Result<()> {
+        let origins = &self.named.origins;
+        let operations = origins.operations.iter().map(|operation| PageOperation {
+            column: layout.column(operation.step),
+            name: &operation.name,
+            repeat: operation.is_repeat,
+            inputs: &operation.inputs,
+            outputs: &operation.outputs,
+        });
+        data.list("operations", operations)?;
+        let known = [title::KIND, title::SOURCE, title::EVICTED, title::PIECE_OF];
+        data.field("known", known.map(|title| self.named.column_index(title)))?;
+        data.field("stacks", &origins.stacks)?;
+        data.field("stackOf", &origins.stack_of)?;
+        data.field("fetched", &origins.fetched)
     }
 }
 

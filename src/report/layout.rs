@@ -4,19 +4,28 @@
 //! which something starts or ends to the next. A few very long lifetimes then squeeze nothing.
 
 use super::Report;
+use super::colours::Colours;
 use crate::planners::Problem;
+use std::cmp::Reverse;
 use std::ops::Range;
 
-/// From the smallest buffers to the largest. Red and amber are kept for faults and searches.
-pub(super) const PALETTE: [&str; 8] = [
-    "#bfe6cf", "#9bd9c3", "#76c8bf", "#58b3c2", "#459ac3", "#4180bd", "#4a66b0", "#584e9e",
-];
+/// Some bytes over some steps.
+#[derive(Clone, Debug)]
+pub(super) struct Region {
+    pub(super) steps: Range<i64>,
+    pub(super) bytes: Range<u64>,
+}
+
+impl Region {
+    /// Moved up by `offset`.
+    pub(super) fn at(self, offset: u64) -> Self {
+        let bytes = offset.saturating_add(self.bytes.start)..offset.saturating_add(self.bytes.end);
+        Self { bytes, ..self }
+    }
+}
 
 /// Each span of steps over which a buffer holds one range of its bytes.
-pub(super) fn spans(
-    problem: &Problem,
-    index: usize,
-) -> impl Iterator<Item = (Range<i64>, Range<u64>)> {
+pub(super) fn spans(problem: &Problem, index: usize) -> impl Iterator<Item = Region> {
     let buffer = &problem.buffers()[index];
     // Where steps run concurrently, gaps free nothing.
     let gaps = if problem.steps().is_some() {
@@ -37,13 +46,14 @@ pub(super) fn spans(
     whole
         .chain(windows)
         .filter(|(steps, bytes)| !steps.is_empty() && !bytes.is_empty())
+        .map(|(steps, bytes)| Region { steps, bytes })
 }
 
 pub(super) struct Block {
     pub(super) buffer: usize,
     pub(super) columns: Range<usize>,
     pub(super) bytes: Range<u64>,
-    /// An index into [`PALETTE`].
+    /// An index into the palette.
     pub(super) shade: usize,
 }
 
@@ -55,10 +65,12 @@ pub(super) struct Panel<'a> {
 }
 
 impl Panel<'_> {
-    /// The bytes live in each of the first `columns` columns.
-    pub(super) fn live(&self, columns: usize) -> Vec<u64> {
+    /// The bytes live in each of the first `columns` columns, in the shades up to `last_shade`.
+    pub(super) fn live(&self, columns: usize, last_shade: usize) -> Vec<u64> {
         let mut live = vec![0_u64; columns + 1];
-        for Block { columns, bytes, .. } in &self.blocks {
+        for Block { columns, bytes, .. } in
+            self.blocks.iter().filter(|block| block.shade <= last_shade)
+        {
             live[columns.start] = live[columns.start].wrapping_add(bytes.end - bytes.start);
             live[columns.end] = live[columns.end].wrapping_sub(bytes.end - bytes.start);
         }
@@ -75,8 +87,7 @@ pub(super) struct Layout<'a> {
     pub(super) steps: Vec<i64>,
     /// The column of the report's step.
     pub(super) focus: usize,
-    /// The sizes that the first and last shades stand for.
-    pub(super) sizes: (u64, u64),
+    pub(super) colours: Colours,
     pub(super) panels: Vec<Panel<'a>>,
 }
 
@@ -85,32 +96,14 @@ impl<'a> Layout<'a> {
         let problem = report.named.problem();
         let buffers = problem.buffers();
         let all_spans = (0..buffers.len()).flat_map(|index| spans(problem, index));
-        let mut steps: Vec<i64> = all_spans
-            .flat_map(|(steps, _)| [steps.start, steps.end])
+        let operations = report.named.origins.operations.iter();
+        let mut steps: Vec<i64> = (all_spans.map(|span| span.steps))
+            .chain(operations.map(|operation| operation.step..operation.step + 1))
+            .flat_map(|steps| [steps.start, steps.end])
             .collect();
         steps.sort_unstable();
         steps.dedup();
-        let column = |step: i64| {
-            steps
-                .partition_point(|&other| other <= step)
-                .saturating_sub(1)
-        };
-
-        let sizes = buffers
-            .iter()
-            .filter(|buffer| !buffer.is_empty())
-            .map(|buffer| buffer.size());
-        let (least, most) = (sizes.clone().min().unwrap_or(1), sizes.max().unwrap_or(1));
-        // Sizes far below the largest are too thin to tell apart by colour.
-        let least = least.max(most >> 10);
-        let shade = |size: u64| {
-            let share = (size as f64 / least as f64).ln() / (most as f64 / least as f64).ln();
-            if least == most {
-                PALETTE.len() / 2
-            } else {
-                (share * (PALETTE.len() - 1) as f64).round() as usize
-            }
-        };
+        let (column, colours) = (|step| column_of(&steps, step), Colours::of(report.named));
 
         let memories = report.named.memory_names().iter().zip(problem.memories());
         let mut panels: Vec<Panel<'a>> = memories
@@ -121,30 +114,45 @@ impl<'a> Layout<'a> {
             })
             .collect();
         if let Some(plan) = report.plan {
-            for (index, (buffer, &offset)) in buffers.iter().zip(plan.offsets()).enumerate() {
+            for (index, &offset) in (0..buffers.len()).zip(plan.offsets()) {
                 // An invalid plan may name a memory that does not exist.
                 let Some(panel) = panels.get_mut(plan.memory(index)) else {
                     continue;
                 };
+                let placed = spans(problem, index).map(|span| span.at(offset));
                 panel
                     .blocks
-                    .extend(spans(problem, index).map(|(steps, bytes)| Block {
+                    .extend(placed.map(|Region { steps, bytes }| Block {
                         buffer: index,
                         columns: column(steps.start)..column(steps.end),
-                        bytes: offset.saturating_add(bytes.start)..offset.saturating_add(bytes.end),
-                        shade: shade(buffer.size()),
+                        bytes,
+                        shade: colours.shades[index].into(),
                     }));
             }
+        }
+        // Where blocks may overlap, the smaller is drawn last, on top.
+        for panel in panels.iter_mut().filter(|_| !report.faults.is_empty()) {
+            (panel.blocks).sort_by_key(|block| Reverse(block.bytes.end - block.bytes.start));
         }
         Self {
             focus: report.step.map_or(0, column),
             steps,
-            sizes: (least, most),
+            colours,
             panels,
         }
+    }
+
+    pub(super) fn column(&self, step: i64) -> usize {
+        column_of(&self.steps, step)
     }
 
     pub(super) fn columns(&self) -> usize {
         self.steps.len().saturating_sub(1)
     }
+}
+
+fn column_of(steps: &[i64], step: i64) -> usize {
+    steps
+        .partition_point(|&other| other <= step)
+        .saturating_sub(1)
 }

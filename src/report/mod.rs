@@ -1,8 +1,10 @@
 //! A plan, or the reason there is none, as a terminal summary, an SVG picture or an HTML page.
 
+mod colours;
 mod faults;
 mod html;
 mod layout;
+mod limits;
 mod section;
 mod svg;
 mod terminal;
@@ -45,6 +47,7 @@ pub struct Report<'a> {
     step: Option<i64>,
     facts: Vec<Fact>,
     faults: Vec<Fault>,
+    has_more_faults: bool,
     /// Buffers that do not fit together.
     crowd: &'a [usize],
     remarks: Vec<String>,
@@ -85,6 +88,7 @@ impl<'a> Report<'a> {
             step: named.problem().peak_step(),
             facts: Vec::new(),
             faults: Vec::new(),
+            has_more_faults: false,
             crowd: &[],
             remarks: named.remarks.iter().cloned().chain(earlier).collect(),
         }
@@ -146,7 +150,7 @@ impl<'a> Report<'a> {
         report.faults.extend(
             violations
                 .iter()
-                .map(|violation| Fault::of(violation, named)),
+                .map(|violation| Fault::of(violation, named, plan)),
         );
         report
             .with_fact(

@@ -1,6 +1,7 @@
 //! The still picture.
 
-use super::layout::{Block, Layout, PALETTE, Panel};
+use super::colours::{BY_SIZE, is_dark};
+use super::layout::{Block, Layout, Panel};
 use super::{Bytes, Count, Report, printable};
 use std::io::{self, Write};
 
@@ -15,7 +16,7 @@ const PANEL_HEIGHT: f64 = PLAN_HEIGHT + CURVE_HEIGHT + 76.0;
 const MAX_BLOCKS: usize = 20_000;
 const MAX_PANELS: usize = 16;
 const STYLE: &str = "text{font:11px system-ui,sans-serif;fill:#5b6675}\
-    .title,.value{font-size:16px;font-weight:600;fill:#1b2430}.name{fill:#fff}\
+    .title,.value{font-size:16px;font-weight:600;fill:#1b2430}.name{fill:#fff}.ink{fill:#1b2430}\
     .grid{stroke:#e4e8ee}.rule{stroke-dasharray:5 4}\
     .halo{paint-order:stroke;stroke:#fff;stroke-width:3px}";
 const INK: &str = "#1b2430";
@@ -117,8 +118,12 @@ impl Picture<'_> {
     }
 
     fn panel(&mut self, panel: &Panel<'_>, top: f64) -> io::Result<()> {
-        let live = panel.live(self.layout.columns());
-        let peak = live.iter().copied().max().unwrap_or(0);
+        let live = panel.live(self.layout.columns(), usize::MAX);
+        // Streams may hold more at once than any one step does.
+        let peak = match self.layout.panels.len() {
+            1 => self.report.named.problem().lower_bound(),
+            _ => live.iter().copied().max().unwrap_or(0),
+        };
         let used = panel
             .blocks
             .iter()
@@ -157,7 +162,7 @@ impl Picture<'_> {
         self.grid(plan, 8.0)?;
         self.grid(curve, 3.0)?;
         self.blocks(panel, plan)?;
-        self.curve(&live, curve)?;
+        self.curves(panel, &live, curve)?;
         self.rule(
             plan,
             peak,
@@ -211,7 +216,7 @@ impl Picture<'_> {
             let fill = if is_culprit {
                 RED
             } else {
-                PALETTE[block.shade]
+                self.layout.colours.palette[block.shade]
             };
             let opacity = if is_culprit {
                 r#" fill-opacity=".7""#
@@ -230,10 +235,10 @@ impl Picture<'_> {
                 escaped(name, 200)
             )?;
             if width > 36.0 && height > 14.0 {
-                let class = if is_culprit || block.shade >= 3 {
+                let class = if is_dark(fill) {
                     r#"class="name""#
                 } else {
-                    ""
+                    r#"class="ink""#
                 };
                 self.text(
                     x + 4.0,
@@ -246,20 +251,45 @@ impl Picture<'_> {
         Ok(())
     }
 
-    /// Where columns are thinner than a pixel, each pixel shows its highest.
-    fn curve(&mut self, live: &[u64], scale: Scale) -> io::Result<()> {
+    /// The live bytes, stacked by kind under a legend if there are kinds.
+    fn curves(&mut self, panel: &Panel<'_>, live: &[u64], scale: Scale) -> io::Result<()> {
+        let colours = &self.layout.colours;
+        if colours.kinds.is_empty() {
+            return self.curve(live, live, BY_SIZE[3], scale);
+        }
+        let (mut right, y) = (LEFT + PLOT_WIDTH, scale.bottom - scale.height - 6.0);
+        let room = (PLOT_WIDTH - 80.0) / colours.kinds.len() as f64 - 22.0;
+        for (shade, (kind, fill)) in colours.kinds.iter().zip(&colours.palette).enumerate().rev() {
+            self.curve(live, &panel.live(live.len(), shade), fill, scale)?;
+            let kind = printable(kind, (room / 6.0) as usize);
+            right -= 22.0 + 6.0 * kind.chars().count() as f64;
+            writeln!(
+                self.out,
+                r#"<path fill="{fill}" d="M{right:.1} {y:.1}h9v-9h-9z"/>"#
+            )?;
+            self.text(right + 12.0, y, "", &kind)?;
+        }
+        Ok(())
+    }
+
+    /// Where columns are thinner than a pixel, each pixel shows the one with the most `live`.
+    fn curve(&mut self, live: &[u64], part: &[u64], fill: &str, scale: Scale) -> io::Result<()> {
         write!(
             self.out,
-            r#"<path fill="{}" fill-opacity=".55" d="M{LEFT} {}"#,
-            PALETTE[4], scale.bottom
+            r#"<path fill="{fill}" d="M{LEFT} {}"#,
+            scale.bottom
         )?;
         let per_pixel = (live.len() / PLOT_WIDTH as usize).max(1);
-        for (index, columns) in live.chunks(per_pixel).enumerate() {
-            let x = self.x(index * per_pixel + columns.len());
+        for start in (0..live.len()).step_by(per_pixel) {
+            let end = live.len().min(start + per_pixel);
+            let fullest = (start..end)
+                .max_by_key(|&column| live[column])
+                .unwrap_or(start);
             write!(
                 self.out,
-                "V{:.1}H{x:.1}",
-                scale.y(columns.iter().copied().max().unwrap_or(0))
+                "V{:.1}H{:.1}",
+                scale.y(part[fullest]),
+                self.x(end)
             )?;
         }
         writeln!(self.out, r#"V{}z"/>"#, scale.bottom)

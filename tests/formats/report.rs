@@ -1,7 +1,8 @@
 use crate::{planned, read};
+use std::collections::BTreeSet;
 use tenpool::formats::{Format, NamedProblem};
-use tenpool::planners::{Buffer, Plan, Problem, violations};
-use tenpool::report::{Bytes, Count, Percent, Report};
+use tenpool::planners::{Buffer, Gap, Plan, Problem, violations};
+use tenpool::report::{Bytes, Count, Percent, Report, printable};
 
 fn pictures(report: &Report<'_>) -> [String; 2] {
     [Report::write_html, Report::write_svg].map(|write| {
@@ -94,4 +95,75 @@ fn quantities_read_as_people_write_them() {
         [0, 1, 125_000, 999_999].map(|part| Percent(part, 1_000_000).to_string()),
         ["0%", "<0.01%", "12.50%", ">99.99%"]
     );
+}
+
+#[test]
+fn the_summary_totals_kinds_and_counts_a_window_as_itself() {
+    let csv = "id,lower,upper,size,gaps,kind\n\
+               a,0,3,2048,1-2@0:100,state\nb,1,2,3072,,gradient\nc,1,2,1024,,gradient\n";
+    let named = read(Format::Csv, csv).unwrap();
+    let summary = Report::of_plan("trace", &named, &planned(&named)).to_string();
+    let expected = "\
+       100 B  a  steps 0..3  a window of 2.00 KiB  state
+by kind at step 1:
+    4.00 KiB  gradient
+       100 B  state
+";
+    assert!(summary.contains(expected), "{summary}");
+}
+
+#[test]
+fn a_clash_names_exactly_the_steps_and_bytes_that_are_shared() {
+    let (mut random, mut clashes) = (fastrand::Rng::with_seed(1), 0);
+    for _ in 0..500 {
+        let mut make = || {
+            let (offset, size, lower) = (random.u64(0..6), random.u64(2..8), random.i64(0..3));
+            let gap = lower + random.i64(1..3)..lower + random.i64(3..5);
+            let window = random.bool().then(|| random.u64(0..2)..size);
+            let held = (lower..lower + 6).flat_map(|step| {
+                let bytes = if gap.contains(&step) {
+                    window.clone().unwrap_or(0..0)
+                } else {
+                    0..size
+                };
+                bytes.map(move |byte| (step, offset + byte))
+            });
+            let held = BTreeSet::from_iter(held);
+            let gap = window
+                .into_iter()
+                .fold(Gap::new(gap.start, gap.end), Gap::with_window);
+            (
+                Buffer::new(lower, lower + 6, size).with_gap(gap),
+                offset,
+                held,
+            )
+        };
+        let (a, b) = (make(), make());
+        let named = NamedProblem::new(Problem::new([a.0, b.0]).unwrap(), ["a", "b"]).unwrap();
+        let plan = Plan::new(vec![a.1, b.1]);
+        let report =
+            Report::of_violations("", &named, &plan, &violations(named.problem(), &plan, 9));
+        let text = report.faults().next().unwrap_or_default();
+        let words = text.split(';').next().unwrap().split([' ', ',']);
+        let ranges = Vec::from_iter(words.filter_map(|word| word.split_once("..")));
+        let mut stated = BTreeSet::new();
+        for &[(first, end), (low, high)] in ranges.as_chunks().0 {
+            for step in first.parse::<i64>().unwrap()..end.parse().unwrap() {
+                stated.extend(
+                    (low.parse::<u64>().unwrap()..high.parse().unwrap()).map(|byte| (step, byte)),
+                );
+            }
+        }
+        assert_eq!(stated, &a.2 & &b.2, "{text}");
+        clashes += usize::from(ranges.len() > 2);
+    }
+    assert!(clashes > 100);
+}
+
+#[test]
+fn text_is_cut_between_emoji() {
+    assert_eq!(printable("a👨‍👩‍👧👨‍👩‍👧b", 9), "a👨‍👩‍👧…");
+    assert_eq!(printable("🇫🇷🇩🇪🇯🇵", 5), "🇫🇷🇩🇪…");
+    assert_eq!(printable("abcd", 3), "ab…");
+    assert_eq!(printable("abc", 3), "abc");
 }

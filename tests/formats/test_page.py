@@ -1,80 +1,11 @@
-"""The HTML report in headless Chromium. Set SCREENSHOTS to a folder to keep pictures of it."""
-
-import os
-import shutil
-import subprocess
-from pathlib import Path
+"""The report's plots, lists and controls."""
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from pages import AMBER, HEADER, RED, SMALL, detail, hovered, labels, pixels, point, rows, settle
+from playwright.sync_api import expect
 
-HEADER = "id,lower,upper,size,offset\n"
-SMALL = HEADER + "bottom,0,4,4096,0\nearly,0,2,2048,4096\nlate,2,4,4096,4096\n"
-RED, AMBER = (217, 45, 32), (245, 162, 9)
-COUNT_PIXELS = """([r, g, b]) => {
-  const canvas = document.getElementById("plan");
-  const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
-  let count = 0;
-  for (let i = 0; i < data.length; i += 4)
-    count += Math.abs(data[i] - r) + Math.abs(data[i + 1] - g) + Math.abs(data[i + 2] - b) < 12;
-  return count;
-}"""
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
-
-
-@pytest.fixture
-def show(browser, tmp_path, request):
-    page = browser.new_page(viewport={"width": 1360, "height": 800})
-    errors, requests = [], []
-    page.on("pageerror", lambda error: errors.append(error))
-    page.on("console", lambda message: message.type == "error" and errors.append(message.text))
-    page.on("request", lambda sent: requests.append(sent.url))
-    report = tmp_path / "report.html"
-
-    def open_report(csv, command, *options, status=0):
-        (tmp_path / "in.csv").write_text(csv, encoding="utf-8")
-        line = [os.environ["TENPOOL"], command, tmp_path / "in.csv", "--report", report]
-        done = subprocess.run(
-            [*line, "--effort", "fast", *options], check=False, capture_output=True
-        )
-        assert done.returncode == status, done.stderr
-        page.goto(report.as_uri())
-        settle(page)
-        return page
-
-    yield open_report
-    if folder := os.environ.get("SCREENSHOTS"):
-        page.screenshot(path=Path(folder) / f"{request.node.name}.png")
-    page.close()
-    assert errors == []
-    assert requests == [report.as_uri()]
-
-
-def settle(page):
-    page.evaluate("new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))")
-
-
-def point(page, across, down, canvas="#plan"):
-    """Move the pointer to a share of a canvas's width and height."""
-    settle(page)
-    box = page.locator(canvas).bounding_box()
-    page.mouse.move(box["x"] + across * box["width"], box["y"] + down * box["height"])
-
-
-def hovered(page, across, down):
-    point(page, across, down)
-    name = page.locator("#tooltip h2")
-    return name.text_content() if name.is_visible() else None
-
-
-def pixels(page, colour):
-    settle(page)
-    return page.evaluate(COUNT_PIXELS, colour)
+NAMESAKES = "id,lower,upper,size\nconv10,0,2,300\nconv1,0,2,100\nconv12,0,2,900\nrelu,0,2,50\n"
+PHONE = {"size": (390, 760), "has_touch": True, "is_mobile": True}
 
 
 def test_hover_finds_each_buffer_where_the_plan_put_it(show):
@@ -144,8 +75,8 @@ def test_an_empty_problem(show):
 
 
 def test_search_among_100000_buffers(show):
-    rows = (f"t{i},{i},{i + 2 + i * 7 % 900},{64 * (1 + i % 97)},\n" for i in range(100_000))
-    page = show(HEADER + "".join(rows), "plan")
+    lines = (f"t{i},{i},{i + 2 + i * 7 % 900},{64 * (1 + i % 97)},\n" for i in range(100_000))
+    page = show(HEADER + "".join(lines), "plan")
     assert pixels(page, AMBER) == 0
     page.fill("#search", "T7654")
     expect(page.locator("#matches h2")).to_contain_text("11 matches")
@@ -153,3 +84,102 @@ def test_search_among_100000_buffers(show):
     page.press("#search", "Enter")
     assert hovered(page, 0.53, 0.5) == "t7654"
     assert page.locator("*").count() < 1000
+
+
+def test_the_exact_name_is_first_and_enter_follows_the_list(show):
+    page = show(NAMESAKES, "plan")
+    selected = page.locator("#selected h2")
+    page.fill("#search", "CONV1")
+    expect(page.locator("#matches bdi")).to_have_text(["conv1", "conv12", "conv10"])
+    for key, name in [("Enter", "conv1"), ("Enter", "conv12"), ("Enter", "conv10")]:
+        page.press("#search", key)
+        expect(selected).to_have_text(name)
+    page.press("#search", "Shift+Enter")
+    expect(selected).to_have_text("conv12")
+    page.fill("#search", "conv")
+    page.press("#search", "Enter")
+    expect(selected).to_have_text("conv12")
+    expect(page.locator("#matches [aria-current] bdi")).to_have_text("conv12")
+
+
+def test_the_keyboard_leaves_the_search_and_moves_between_steps(show):
+    page = show(SMALL, "verify")
+    for key in ["/", "l", "Escape"]:
+        page.keyboard.press(key)
+    expect(page.locator("#search")).to_have_value("l")
+    for key, step in [("[", 0), ("[", 0), ("]", 2), ("[", 0), ("p", 2)]:
+        page.keyboard.press(key)
+        expect(page.locator("#step")).to_contain_text(f"Step {step} ")
+    for key in ["/", "ArrowDown", "ArrowDown", "Enter"]:
+        page.keyboard.press(key)
+    expect(page.locator("#selected h2")).to_have_text("early")
+    for key in ["Escape", "Escape", "["]:
+        page.keyboard.press(key)
+    expect(page.locator("#live bdi")).to_have_text(["bottom", "early"])
+    expect(page.locator("#live")).to_be_visible()
+
+
+@pytest.mark.parametrize("size", [(1360, 800), (700, 1400)])
+def test_selecting_a_row_moves_no_list(show, size):
+    page = show(HEADER + "".join(f"b{i},0,2,64,{64 * i}\n" for i in range(99)), "verify", size=size)
+    row = page.locator("#live .row").nth(1)
+    row.scroll_into_view_if_needed()
+    before = [row.bounding_box(), page.locator("#live").bounding_box()]
+    row.click()
+    expect(page.locator("#selected h2")).to_have_text("b1")
+    assert [row.bounding_box(), page.locator("#live").bounding_box()] == before
+
+
+def test_every_column_is_shown(show):
+    titles, cells = (",".join(f"{letter}{i}" for i in range(40)) for letter in "cv")
+    page = show(f"id,lower,upper,size,{titles}\na,0,1,8,{cells}\n", "plan")
+    assert hovered(page, 0.5, 0.5) == "a"
+    expect(page.locator("#tooltip")).to_contain_text("click for 31 more")
+    page.click("#live .row")
+    expect(detail(page, "c39")).to_have_text("v39")
+
+
+def test_a_window_is_listed_at_its_own_size(show):
+    page = show("id,lower,upper,size,gaps\nbig,0,3,4096,1-2@0:100\nother,1,2,8192,\n", "plan")
+    assert rows(page, "live") == [("other", "8.00 KiB"), ("big", "100 B")]
+
+
+def test_labels_are_cut_between_emoji(show):
+    family = "👨‍👩‍👧‍👦"
+    lines = (f"{'x' * i}{family * 60},{i},{i + 1},64,0\n" for i in range(9))
+    page = show(HEADER + "".join(lines), "verify")
+    cut = [text for text in labels(page, lambda: page.click("#reset")) if not text.isascii()]
+    assert len(cut) == 9
+    assert all(family in text and text.replace(family, "").lstrip("x") == "…" for text in cut)
+
+
+@pytest.mark.parametrize("size", [(900, 420), (360, 500)])
+def test_a_small_window_clips_nothing_of_the_summary(show, size):
+    memories = [word for i in range(12) for word in ["--memory", f"bank{i}=1KiB"]]
+    page = show(NAMESAKES, "plan", *memories, size=size)
+    last, plots = (page.locator(part).last.bounding_box() for part in ["#facts > div", "#plots"])
+    assert last["y"] + last["height"] <= plots["y"]
+    assert page.evaluate("document.documentElement.scrollWidth") <= size[0]
+    assert page.locator("#plan").bounding_box()["height"] >= 200
+
+
+def test_on_a_phone_details_open_on_the_screen(show):
+    page = show(SMALL, "verify", **PHONE)
+    box = page.locator("#plan").bounding_box()
+    page.touchscreen.tap(box["x"] + 0.8 * box["width"], box["y"] + 0.2 * box["height"])
+    expect(page.locator("#selected h2")).to_have_text("late")
+    expect(page.locator("#selected")).to_be_in_viewport(ratio=0.99)
+    page.tap("#close")
+    expect(page.locator("#selected")).not_to_be_in_viewport()
+
+
+def test_pinching_zooms(show):
+    page = show(SMALL, "verify", **PHONE)
+    assert hovered(page, 0.4, 0.4) == "early"
+    box, touches = page.locator("#plan").bounding_box(), page.context.new_cdp_session(page)
+    x, y = box["x"] + 0.8 * box["width"], box["y"] + 0.3 * box["height"]
+    for phase, spread in [("Start", 10), ("Move", 30), ("Move", 60), ("End", None)]:
+        fingers = [{"x": x, "y": y + side * spread, "id": side + 1} for side in [-1, 1] if spread]
+        touches.send("Input.dispatchTouchEvent", {"type": f"touch{phase}", "touchPoints": fingers})
+        settle(page)
+    assert hovered(page, 0.4, 0.4) == "late"

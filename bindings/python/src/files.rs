@@ -141,8 +141,13 @@ impl Problem {
             let mut report = match &verified {
                 Ok(verified) => Report::of_plan(&title, &self.0, verified),
                 Err(_) => {
-                    let faults = planners::violations(self.0.problem(), &plan, MAX_FAULTS);
-                    Report::of_violations(&title, &self.0, &plan, &faults)
+                    let faults = planners::violations(self.0.problem(), &plan, MAX_FAULTS + 1);
+                    let (listed, rest) = faults.split_at(faults.len().min(MAX_FAULTS));
+                    let report = Report::of_violations(&title, &self.0, &plan, listed);
+                    match rest {
+                        [] => report,
+                        _ => report.with_more_faults(),
+                    }
                 }
             }
             .with_capacity(capacity);

@@ -79,8 +79,15 @@ pub struct Facts {
     pub arena_and_room: Option<(u64, u64)>,
 }
 
-#[cfg(feature = "exec")]
 impl Facts {
+    pub fn added_to<'a>(&self, mut report: Report<'a>) -> Report<'a> {
+        for [label, value, detail] in &self.rows {
+            report = report.with_fact(label, value, detail);
+        }
+        self.notes.iter().fold(report, Report::with_remark)
+    }
+
+    #[cfg(feature = "exec")]
     pub fn row(&mut self, label: &str, value: impl Display, detail: impl Display) {
         self.rows
             .push([label.into(), value.to_string(), detail.to_string()]);

@@ -1,5 +1,6 @@
 //! `tenpool plan`.
 
+mod onnx;
 mod tflite;
 
 use crate::input::{InputArgs, format_of};
@@ -12,8 +13,7 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 use tenpool::formats::NamedProblem;
 use tenpool::planners::{
-    self, Auto, DoesNotFit, Effort, Memory, Options, Plan, PlanError, Planner, Problem,
-    VerifiedPlan,
+    self, Auto, DoesNotFit, Effort, Memory, Options, PlanError, Planner, Problem, VerifiedPlan,
 };
 use tenpool::report::{Bytes, Count, Report, Seconds};
 
@@ -46,10 +46,10 @@ pub struct Args {
 
 pub fn run(args: &mut Args, console: &Console) -> Result<(), Failure> {
     let started = Instant::now();
-    let path = args
+    let path = &args
         .path
-        .as_ref()
-        .or(args.input.as_ref())
+        .clone()
+        .or(args.input.clone())
         .expect("clap requires one of them");
     let into_model = |out: &Path| is_model(path) && is_model(out);
     args.output
@@ -69,10 +69,14 @@ pub fn run(args: &mut Args, console: &Console) -> Result<(), Failure> {
     if let Some(budget) = args.reading.budget_as_capacity(path)? {
         args.capacity = Some(budget.min(args.capacity.unwrap_or(u64::MAX)));
     }
-    let (named, mut facts) = args.reading.read(path, args.search.threads)?;
+    let (named, mut facts) = onnx::read(args, path)?;
     let (plan, seconds) = args.solve(path, &named, started, console)?;
     if let Some((usual, room)) = facts.arena_and_room {
         if plan.arena_bytes() > room {
+            let (title, arena) = (output::title(path), plan.arena_bytes());
+            let report = facts.added_to(Report::of_plan(&title, &named, &plan));
+            args.report
+                .write(&report.into_over_limit("room", room, arena, arena))?;
             return Err(Failure::does_not_fit(format_args!(
                 "{}: the budget leaves {room} bytes for the arena, and planner {} needs {}",
                 path.display(),
@@ -160,11 +164,8 @@ impl Args {
         console: &Console,
     ) -> Result<(), Failure> {
         let title = output::title(path);
-        let mut report = Report::of_plan(&title, named, plan).with_capacity(self.capacity);
-        for [label, value, detail] in facts.rows {
-            report = report.with_fact(label, value, detail);
-        }
-        report = facts.notes.iter().fold(report, Report::with_remark);
+        let report =
+            facts.added_to(Report::of_plan(&title, named, plan).with_capacity(self.capacity));
         let mut fields = output::plan_fields(named, Some(plan), seconds);
         for (key, value) in facts.fields.as_object().into_iter().flatten() {
             fields[key] = value.clone();
@@ -188,7 +189,7 @@ impl Args {
         let attempt = self
             .report
             .wanted()
-            .then(|| oversized_plan(named.problem()))
+            .then(|| self.oversized_plan(named.problem()))
             .flatten();
         let title = output::title(path);
         let mut fields = output::plan_fields(named, None, seconds);
@@ -200,7 +201,19 @@ impl Args {
             "memory": misfit.memory.map(|memory| &named.memory_names()[memory]),
             "buffers": Vec::from_iter(misfit.buffers.iter().map(|&buffer| named.name(buffer))),
         });
-        let mut report = Report::of_misfit(&title, named, misfit, attempt.as_ref());
+        let mut report = Report::of_misfit(
+            &title,
+            named,
+            misfit,
+            attempt.as_ref().map(VerifiedPlan::plan),
+        );
+        if let Some(attempt) = &attempt {
+            let detail = match self.planner.name() {
+                "auto" => "a quick plan, made without the capacity".to_owned(),
+                name => format!("the plan of {name}, made without the capacity"),
+            };
+            report = report.with_fact("drawn", Bytes(attempt.arena_bytes()), detail);
+        }
         if !misfit.proved {
             report = report.with_remark(match self.planner.name() {
                 "auto" => self.search.advice(),
@@ -213,6 +226,25 @@ impl Args {
             seconds,
             console,
         )
+    }
+
+    /// The planner's plan, to draw when none fits: it overflows the last memory, or failing that any.
+    fn oversized_plan(&self, problem: &Problem) -> Option<VerifiedPlan> {
+        let count = problem.memories().len();
+        [count - 1, 0].into_iter().find_map(|kept| {
+            let mut memories = problem.memories()[..kept].to_vec();
+            memories.resize(count, Memory::UNLIMITED);
+            let mut relaxed =
+                Problem::builder(problem.buffers().iter().cloned()).memories(memories);
+            if let Some(steps) = problem.steps() {
+                relaxed = relaxed.steps(steps.clone());
+            }
+            let options = match self.planner.name() {
+                "auto" => Options::default().with_effort(Effort::Fast),
+                _ => self.search.options(),
+            };
+            planners::plan(&relaxed.build().ok()?, self.planner, &options).ok()
+        })
     }
 
     fn publish(
@@ -288,23 +320,4 @@ pub fn describe(error: &PlanError, named: &NamedProblem, planner: &str) -> Strin
         ),
         _ => error.to_string(),
     }
-}
-
-/// A plan to draw when none fits: it overflows the last memory, or failing that any.
-fn oversized_plan(problem: &Problem) -> Option<Plan> {
-    let count = problem.memories().len();
-    [count - 1, 0].into_iter().find_map(|kept| {
-        let mut memories = problem.memories()[..kept].to_vec();
-        memories.resize(count, Memory::UNLIMITED);
-        let mut relaxed = Problem::builder(problem.buffers().iter().cloned()).memories(memories);
-        if let Some(steps) = problem.steps() {
-            relaxed = relaxed.steps(steps.clone());
-        }
-        let options = Options::default().with_effort(Effort::Fast);
-        Some(
-            planners::plan(&relaxed.build().ok()?, &Auto, &options)
-                .ok()?
-                .into_plan(),
-        )
-    })
 }

@@ -52,17 +52,21 @@ pub fn run(args: &Args, console: &Console) -> Result<(), Failure> {
     let theirs = planners::verify(problem, plan.clone()).ok();
     let mut violations = match theirs {
         Some(_) => Vec::new(),
-        None => planners::violations(problem, &plan, MAX_FAULTS),
+        // One more tells whether the list is whole.
+        None => planners::violations(problem, &plan, MAX_FAULTS + 1),
     };
     let seconds = started.elapsed().as_secs_f64();
     let is_too_large = |violation: &Violation| matches!(violation, Violation::OutOfBounds { capacity, .. } if *capacity < u64::MAX);
-    let only_too_large = violations.len() < MAX_FAULTS && violations.iter().all(is_too_large);
+    let only_too_large = violations.len() <= MAX_FAULTS && violations.iter().all(is_too_large);
     let arena = check_capacity(
         &named,
         &plan,
         args.capacity.unwrap_or(u64::MAX),
         &mut violations,
     );
+    let has_more = violations.len() > MAX_FAULTS;
+    violations.truncate(MAX_FAULTS);
+    let excess = arena.saturating_sub(args.capacity.unwrap_or(u64::MAX));
 
     let open = model
         .as_ref()
@@ -100,6 +104,13 @@ pub fn run(args: &Args, console: &Console) -> Result<(), Failure> {
     }
     .with_capacity(args.capacity);
     let mut fields = output::plan_fields(&named, theirs.as_ref(), seconds);
+    if has_more {
+        report = report.with_more_faults();
+    }
+    if excess > 0 {
+        let detail = format!("{} bytes more than the capacity", Count(excess));
+        report = report.with_fact("excess", Bytes(excess), detail);
+    }
     if let Some(model) = &model {
         report = tflite::summary::with_arena(report, &mut fields, &model.figures);
     }
@@ -128,6 +139,8 @@ pub fn run(args: &Args, console: &Console) -> Result<(), Failure> {
     fields["arena_bytes"] = arena.into();
     fields["valid"] = violations.is_empty().into();
     fields["faults"] = report.faults().collect();
+    fields["more_faults"] = has_more.into();
+    fields["excess_bytes"] = args.capacity.map(|_| excess).into();
     fields["notes"] = report.remarks().into();
     args.report.write(&report)?;
     console.print(&report, &fields)?;
@@ -137,13 +150,16 @@ pub fn run(args: &Args, console: &Console) -> Result<(), Failure> {
     };
     let others = match violations.len() {
         1 => String::new(),
-        MAX_FAULTS.. => format!(
+        _ if has_more => format!(
             " (and more faults; only the first {} are listed)",
             Count(MAX_FAULTS as u64)
         ),
         count => format!(" (and {} more)", Count(count as u64 - 1)),
     };
-    let message = format!("{}: {first}{others}", args.plan.display());
+    let mut message = format!("{}: {first}{others}", args.plan.display());
+    if excess > 0 {
+        message += &format!("\nthe plan needs {arena} bytes, {excess} more than the capacity");
+    }
     Err(if only_too_large {
         Failure::does_not_fit(message)
     } else {
@@ -194,6 +210,6 @@ fn check_capacity(
             capacity,
         })
     });
-    violations.extend(beyond.take(MAX_FAULTS - violations.len()));
+    violations.extend(beyond.take(MAX_FAULTS + 1 - violations.len()));
     starts[memories]
 }

@@ -2,19 +2,17 @@
 
 mod pickle;
 mod segments;
+mod stacks;
 
 use super::draft::{Draft, MAX_BUFFERS};
-use super::named::Note;
-use super::text::{Texts, printable};
 use super::{FormatError, NamedProblem, ReadOptions};
 use crate::planners::{Buffer, Memory, Plan};
 use pickle::{Pickle, Value};
+use stacks::Stacks;
 use std::collections::HashMap;
 
 /// PyTorch's allocator rounds every request up to a multiple of this.
 const BLOCK_BYTES: u64 = 512;
-/// How far up a stack to look for the user's code.
-const MAX_FRAMES: usize = 256;
 
 /// Each kind of dictionary has at most one of the keys that share a slot.
 fn slot_of(key: &[u8]) -> Option<usize> {
@@ -61,7 +59,7 @@ pub(super) fn read(
         return Err(FormatError::over_limit(MAX_BUFFERS, "buffers"));
     }
 
-    let (mut live, mut sources) = (HashMap::new(), Texts::default());
+    let (mut live, mut stacks) = (HashMap::new(), Stacks::default());
     // A step is a run of allocations and the frees after it, which loses no order that matters.
     let (mut step, mut freeing, mut earlier) = (0, false, 0u64);
     for (position, &event) in events.iter().enumerate() {
@@ -93,7 +91,7 @@ pub(super) fn read(
                     )));
                 }
                 draft.push(&index.to_string(), Buffer::new(step, i64::MAX, size()?))?;
-                sources.push(&source(&pickle, frames).unwrap_or_default())?;
+                stacks.push(&pickle, frames)?;
             }
             action if Some(action) == free => {
                 // An unknown address was allocated before the recording began.
@@ -129,12 +127,6 @@ pub(super) fn read(
     {
         end_at(unfreed, step + 1);
     }
-    if !sources.all_empty() {
-        draft.notes.push(Note {
-            title: "source".to_owned(),
-            cells: sources,
-        });
-    }
     draft.memories.clone_from(&options.memories);
     if let Some((
         _,
@@ -148,6 +140,7 @@ pub(super) fn read(
     }
     let (mut named, plan) = draft.finish(|error, _, _| error)?;
     named.earlier_bytes = earlier;
+    stacks.finish(&mut named)?;
     Ok((named, plan))
 }
 
@@ -199,30 +192,4 @@ fn choose_device(
         ));
     }
     Ok(device)
-}
-
-/// The innermost Python frame outside PyTorch, or failing that inside it.
-fn source(pickle: &Pickle<'_>, frames: Value) -> Option<String> {
-    let frames = pickle.list(frames)?.iter().take(MAX_FRAMES);
-    let mut python = frames.filter_map(|&frame| {
-        let &[file, line, function, ..] = pickle.dict(frame)?;
-        let folders = pickle
-            .text(file)
-            .filter(|file| file.ends_with(b".py") && file.len() <= 1024)?;
-        Some((
-            folders.rsplit(|byte| matches!(byte, b'/' | b'\\')),
-            line,
-            function,
-        ))
-    });
-    let innermost = python.clone().next()?;
-    let users = python.find(|(folders, ..)| !folders.clone().any(|folder| folder == b"torch"));
-    let (mut folders, line, function) = users.unwrap_or(innermost);
-    let shown = |text: &[u8]| printable(&String::from_utf8_lossy(&text[..text.len().min(256)]), 60);
-    Some(format!(
-        "{}:{} {}",
-        shown(folders.next()?),
-        pickle.integer(line)?,
-        shown(pickle.text(function)?)
-    ))
 }

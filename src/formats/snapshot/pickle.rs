@@ -15,7 +15,7 @@ const TABLE_BYTES_PER_FILE_BYTE: usize = 8;
 /// The values that a dictionary keeps; its other entries are dropped.
 pub(super) type Slots = [Value; 5];
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Value {
     Integer { at: u32, len: u8, signed: bool },
     Text { at: u32, len: u16 },

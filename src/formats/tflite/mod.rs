@@ -81,7 +81,9 @@ impl<'a> Model<'a> {
                 draft.push(named.name(index), buffer.clone())?;
             }
             draft.memories.clone_from(&options.memories);
+            let (notes, origins) = (named.notes, named.origins);
             named = draft.finish(|error, _, _| error)?.0;
+            (named.notes, named.origins) = (notes, origins);
         }
         named.remarks = remarks_on_planning(&host);
         note_unknowns(&mut named, &host);

@@ -2,8 +2,6 @@
 
 const [FEWEST_COLUMNS, FEWEST_BYTES] = [0.5, 8];
 
-const clamp = (value, least, most) => Math.min(Math.max(value, least), most);
-
 /** Shows as much of the given columns and bytes as lies inside the plan. */
 function look(x0, x1, y0, y1) {
   const within = (from, to, least, whole) => {
@@ -37,28 +35,55 @@ function showMemory(index) {
   $("memory").value = index;
   raster.image = null;
   reset();
-  showLive(memories.length > 1 && !data.crowd.length ? state.memory.peakColumn : Math.min(data.focus, columns - 1));
+  state.column = memories.length > 1 && !data.crowd.length ? state.memory.peakColumn : Math.min(data.focus, columns - 1);
+  outdate("steps");
+  showStep(state.column);
 }
 
-/** Selects the first of `buffers`, and frames them with some of their surroundings. */
-function reveal(buffers) {
-  select(buffers[0] ?? -1);
-  const placed = buffers.filter((buffer) => memoryOf[buffer] >= 0);
-  if (placed.length === 0) return;
-  if (memories[memoryOf[placed[0]]] !== state.memory) showMemory(memoryOf[placed[0]]);
-  const around = (startOf, endOf, margin) => {
-    const [from, to] = [Math.min(...placed.map(startOf)), Math.max(...placed.map(endOf))];
-    return [from - margin * (to - from), to + margin * (to - from)];
-  };
-  look(
-    ...around((buffer) => firstColumn[buffer] - 1, (buffer) => endColumn[buffer] + 1, 1),
-    ...around((buffer) => data.offsets[buffer], (buffer) => data.offsets[buffer] + data.sizes[buffer], 3),
-  );
+/** Lists a step in place of whatever was chosen, and pans to it if it is out of sight. */
+function goToStep(wanted) {
+  const column = clamp(wanted, 0, columns - 1), { x0, x1 } = state.view;
+  if (column + 1 <= x0 || column >= x1) pan((column + 0.5 - (x0 + x1) / 2) / (x1 - x0), 0);
+  deselect();
+  showStep(column);
 }
 
-/** Gives a plot the wheel, dragging, clicks and hovering. The curve moves in time only. */
+function chooseStep(column) {
+  goToStep(column);
+  showDetails(stepDetails(column));
+}
+
+/** Frames regions of a buffer's memory, with `margin` times their height above and below. */
+function frameRegions(buffer, regions, margin) {
+  if (!(memoryOf[buffer] >= 0)) return;
+  if (memories[memoryOf[buffer]] !== state.memory) showMemory(memoryOf[buffer]);
+  const [from, to, low, high] = [Math.min, Math.max, Math.min, Math.max].map((extreme, side) => (
+    regions.reduce((found, region) => extreme(found, region[side]), regions[0][side])));
+  const [beside, above] = [to - from + 1, margin * (high - low)];
+  look(from - beside, to + beside, low - above, high + above);
+}
+
+function regionOf(buffer) {
+  const offset = data.offsets?.[buffer];
+  return [firstColumn[buffer], endColumn[buffer], offset, offset + data.sizes[buffer]];
+}
+
+/** Selects a buffer, and frames it or the given buffers. */
+function reveal(buffer, framed = [buffer]) {
+  frameRegions(buffer, framed.filter((piece) => memoryOf[piece] === memoryOf[buffer]).map(regionOf), 3);
+  select(buffer);
+}
+
+/** Frames the bytes at fault, however small they are beside their buffers. */
+function revealFault(fault) {
+  frameRegions(fault.buffers[0], fault.regions.length ? fault.regions : fault.buffers.map(regionOf), 1.5);
+  showDetails(faultDetails(fault), { fault });
+}
+
+/** Gives a plot the wheel, dragging, pinching, clicks and hovering. The curve moves in time only. */
 function listen(frame, areaOf, vertical, { onClick, onHover }) {
   let drag = null;
+  const fingers = new Map();
   const point = (event) => {
     const { left, top } = frame.getBoundingClientRect();
     return [event.clientX - left, event.clientY - top];
@@ -75,11 +100,29 @@ function listen(frame, areaOf, vertical, { onClick, onHover }) {
   frame.onpointerdown = (event) => {
     if (event.button !== 0) return;
     frame.setPointerCapture(event.pointerId);
-    drag = { start: point(event), view: state.view, boxes: vertical && event.shiftKey, moved: false };
+    fingers.set(event.pointerId, point(event));
+    drag = fingers.size > 1 ? null : { start: point(event), view: state.view, boxes: vertical && event.shiftKey, moved: false };
+  };
+  const grip = () => {
+    const [[x, y], [otherX, otherY]] = fingers.values();
+    return { x: (x + otherX) / 2, y: (y + otherY) / 2, spread: Math.max(Math.hypot(x - otherX, y - otherY), 1) };
+  };
+  const pinch = (event) => {
+    const [plot, before] = [areaOf(), grip()];
+    fingers.set(event.pointerId, point(event));
+    const after = grip(), factor = before.spread / after.spread;
+    zoom(factor, vertical ? factor : 1, plot.column(before.x), plot.bytes(before.y));
+    pan((before.x - after.x) / plot.width, vertical ? (after.y - before.y) / plot.height : 0);
+  };
+  const release = (event) => {
+    fingers.delete(event.pointerId);
+    drag = state.box = null;
   };
   frame.onpointermove = (event) => {
+    if (fingers.size > 1) return pinch(event);
+    if (fingers.has(event.pointerId)) fingers.set(event.pointerId, point(event));
     const [plot, [x, y]] = [areaOf(), point(event)];
-    showTooltip(event, drag ? null : onHover(x, y));
+    showTooltip(event, fingers.size ? null : onHover(x, y));
     if (!drag || !(drag.moved ||= Math.hypot(x - drag.start[0], y - drag.start[1]) > 4)) return;
     if (drag.boxes) {
       state.box = [...drag.start, x, y];
@@ -96,15 +139,17 @@ function listen(frame, areaOf, vertical, { onClick, onHover }) {
     } else if (drag && !drag.moved) {
       onClick(...point(event));
     }
-    drag = state.box = null;
+    release(event);
   };
-  frame.onpointercancel = () => (drag = state.box = null);
+  frame.onpointercancel = release;
   frame.onpointerleave = (event) => {
     state.hovered = -1;
     showTooltip(event, null);
     redraw(drawOverlay);
   };
   frame.ondblclick = reset;
+  // The click that follows a tap would land on the details that the tap has just opened.
+  frame.addEventListener("touchend", (event) => event.cancelable && event.preventDefault());
 }
 
 listen($("plan-frame"), planArea, true, {
@@ -113,24 +158,24 @@ listen($("plan-frame"), planArea, true, {
     const buffer = bufferAt(x, y);
     if (buffer !== state.hovered) redraw(drawOverlay);
     state.hovered = buffer;
-    return buffer < 0 ? null : details(buffer);
+    return buffer < 0 ? null : bufferDetails(buffer, MOST_ROWS_IN_TOOLTIP);
   },
 });
 
-/** The fullest of the columns under one pixel of the curve, which is the one drawn. */
-function columnAt(x) {
-  const [plot, { live }] = [curveArea(), state.memory];
-  let fullest = clamp(Math.floor(plot.column(x)), 0, columns - 1);
-  for (let column = fullest; column < Math.min(plot.column(x + 1), columns); column++) {
-    if (live[column] > live[fullest]) fullest = column;
-  }
-  return fullest;
-}
-
 listen($("curve-frame"), curveArea, false, {
-  onClick: (x) => showLive(columnAt(x)),
-  onHover: (x) => [`step ${data.steps[columnAt(x)] ?? 0}: ${exact(state.memory.live[columnAt(x)])} live`],
+  onClick(x) {
+    goToStep(columnAt(curveArea(), x));
+    if (state.tab !== "lines") showTab("live");
+  },
+  onHover: (x) => stepDetails(columnAt(curveArea(), x)),
 });
+
+/** Closes the details, or if they are closed ends the search. */
+function back() {
+  if (state.chosen) return deselect();
+  $("search").value = "";
+  searchAgain();
+}
 
 const keys = {
   "/": () => $("search").select(),
@@ -142,28 +187,35 @@ const keys = {
   ArrowRight: () => pan(0.2, 0),
   ArrowUp: () => pan(0, 0.2),
   ArrowDown: () => pan(0, -0.2),
-  Escape: () => select(-1),
+  "[": () => goToStep(state.column - 1),
+  "]": () => goToStep(state.column + 1),
+  p: () => goToStep(state.memory.peakColumn),
+  Escape: back,
+};
+const rowKeys = {
+  ArrowDown: (row) => row.nextElementSibling?.focus(),
+  ArrowUp: (row) => (row.previousElementSibling ?? $("search")).focus(),
 };
 addEventListener("keydown", (event) => {
-  if (event.target.matches("input, select") || event.ctrlKey || event.metaKey || event.altKey || !keys[event.key]) return;
+  const { target, key } = event;
+  // Many keyboards type brackets with AltGr or Option.
+  const isShortcut = event.metaKey || ((event.ctrlKey || event.altKey) && !"[]".includes(key));
+  const action = (target.matches(".row") && rowKeys[key]) || keys[key];
+  if (target.matches("input, select") || isShortcut || !action) return;
   event.preventDefault();
-  keys[event.key]();
+  action(target);
 });
+$("previous").onclick = keys["["];
+$("next").onclick = keys["]"];
+$("peak").onclick = keys.p;
 $("zoom-in").onclick = keys["+"];
 $("zoom-out").onclick = keys["-"];
 $("reset").onclick = reset;
 $("memory").onchange = () => showMemory(Number($("memory").value));
-$("search").oninput = () => search($("search").value);
-$("search").onkeydown = (event) => {
-  if (event.key !== "Enter") return;
-  // Each Enter moves on to the next match, starting with one that has exactly this name.
-  const found = search($("search").value), current = found.indexOf(state.selected);
-  const named = Math.max(found.findIndex((buffer) => data.names[buffer] === $("search").value.trim()), 0);
-  if (found.length) reveal([found[current < 0 ? named : (current + 1) % found.length]]);
-};
 
 showHeading();
-showFaults();
+$("tabs").append(...tabs.map(({ button }) => button));
+state.tab = tabs[0].id;
 showMemory(Math.max(memoryOf[data.faults[0]?.buffers[0] ?? data.crowd[0]] ?? 0, 0));
 new ResizeObserver(() => redraw()).observe($("plan-frame"));
 matchMedia("(prefers-color-scheme: dark)").onchange = () => redraw();

@@ -1,4 +1,4 @@
-// The plots. Blocks are rasterised into a map from pixel to block, so a frame costs one pass over
+// The plan. Blocks are rasterised into a map from pixel to block, so a frame costs one pass over
 // the blocks and one over the pixels however many there are, and hovering is a look-up.
 
 const MARGIN = { left: 76, right: 8, top: 16, bottom: 6 };
@@ -6,6 +6,8 @@ const TIME_AXIS = 20;
 const FONT = "11px system-ui, sans-serif";
 const MOST_LABELS = 500;
 const MOST_OUTLINES = 3000;
+/** With more evicted tensors than this, only the one under the pointer has its pieces linked. */
+const MOST_LINKED = 100;
 /** How many times over a broken plan may cover the picture before hidden blocks are skipped. */
 const MOST_OVERDRAW = 12;
 
@@ -101,20 +103,20 @@ function packed(hex, alpha) {
   return new Uint32Array(Uint8Array.of(...channels, alpha).buffer)[0];
 }
 
-/** Colours the raster. A block at least three pixels across gets a faint edge. */
+/** Colours the raster. A block at least three pixels across gets a faint edge, and an evicted one stripes. */
 function paint() {
   const { owners, image } = raster;
   const { blocks } = state.memory;
   const pixels = new Uint32Array(image.data.buffer);
-  const strength = state.searching ? 0.3 : data.faults.length + data.crowd.length ? 0.55 : 1;
+  const strength = state.highlighted ? 0.3 : data.faults.length + data.crowd.length ? 0.55 : 1;
   const inks = (alpha) => [
     ...data.palette.map((hex) => packed(hex, alpha * strength)),
-    packed(colour("bad"), alpha * (state.searching ? 0.3 : 0.9)),
+    packed(colour("bad"), alpha * (state.highlighted ? 0.3 : 0.9)),
     packed(colour("match"), alpha),
   ];
   const [fills, edges] = [inks(255), inks(90)];
   const { width } = image;
-  let last = 0, ink = 0;
+  let last = 0, ink = 0, striped = false;
   for (let pixel = 0; pixel < owners.length; pixel++) {
     const id = owners[pixel];
     if (id === 0) {
@@ -124,12 +126,13 @@ function paint() {
     if (id !== last) {
       const at = (id - 1) * STRIDE, mark = marks[blocks[at + BUFFER]];
       ink = mark ? data.palette.length + (mark >> 1) : blocks[at + SHADE];
+      striped = pieces.size > 0 && evicted[blocks[at + BUFFER]] !== "";
       last = id;
     }
     const inside = pixel >= width && pixel < owners.length - 2 * width;
     const edge = inside && ((owners[pixel - 1] !== id && owners[pixel + 2] === id)
       || (owners[pixel - width] !== id && owners[pixel + 2 * width] === id));
-    pixels[pixel] = edge ? edges[ink] : fills[ink];
+    pixels[pixel] = edge || (striped && ((pixel % width) + Math.floor(pixel / width)) % 8 < 2) ? edges[ink] : fills[ink];
   }
   raster.canvas.getContext("2d").putImageData(image, 0, 0);
 }
@@ -147,90 +150,46 @@ function bufferAt(x, y) {
   return -1;
 }
 
-/** The part of a block that is in sight, as x, y, width and height. */
+/** The part of some columns and bytes that is in sight, as x, y, width and height. */
+function inSight(plot, from, to, low, high) {
+  const { x0, x1, y0, y1 } = plot.view;
+  const [left, top] = [plot.x(Math.max(from, x0)), plot.y(Math.min(high, y1))];
+  return [left, top, plot.x(Math.min(to, x1)) - left, plot.y(Math.max(low, y0)) - top];
+}
+
 function rectangle(plot, at) {
   const { blocks } = state.memory;
-  const { x0, x1, y0, y1 } = plot.view;
-  const [left, right] = [plot.x(Math.max(blocks[at + FROM], x0)), plot.x(Math.min(blocks[at + TO], x1))];
-  const top = plot.y(Math.min(blocks[at + OFFSET] + blocks[at + BYTES], y1));
-  return [left, top, right - left, plot.y(Math.max(blocks[at + OFFSET], y0)) - top];
+  return inSight(plot, blocks[at + FROM], blocks[at + TO], blocks[at + OFFSET], blocks[at + OFFSET] + blocks[at + BYTES]);
+}
+
+const graphemes = new Intl.Segmenter();
+
+/** As much of `text` as is `room` pixels wide, cut only between what a reader sees as characters. */
+function shortened(pen, text, room) {
+  // No character that can be seen is narrower than a pixel.
+  let width = pen.measureText(text.slice(0, room)).width;
+  if (width <= room && text.length <= room) return text;
+  const segments = graphemes.segment(text);
+  let end = Math.min(text.length, room);
+  do {
+    end = segments.containing(Math.min(Math.floor((end * room) / width), end - 1))?.index ?? 0;
+    width = pen.measureText(`${text.slice(0, end)}…`).width;
+  } while (width > room && end > 0);
+  return `${text.slice(0, end)}…`;
 }
 
 function drawLabels(pen, plot, roomy) {
   const { blocks } = state.memory;
-  const [ink, faded] = [colour("ink"), state.searching || data.faults.length + data.crowd.length > 0];
+  const [ink, faded] = [colour("ink"), state.highlighted || data.faults.length + data.crowd.length > 0];
   pen.textAlign = "left";
   for (const at of roomy) {
     const [x, y, width, height] = rectangle(plot, at);
     const buffer = blocks[at + BUFFER], mark = marks[buffer];
-    if ((state.searching && !(mark & MATCH)) || bufferAt(x + 6, y + height / 2) !== buffer) continue;
-    const room = Math.floor((width - 8) / 6.4), name = data.names[buffer];
-    const isDark = mark ? mark === CULPRIT : blocks[at + SHADE] > 3;
+    if ((state.highlighted && !(mark & MATCH)) || bufferAt(x + 6, y + height / 2) !== buffer) continue;
+    const isDark = mark ? mark === CULPRIT : data.dark[blocks[at + SHADE]];
     pen.fillStyle = faded && !mark ? ink : isDark ? "#fff" : "#1b2430";
-    pen.fillText(name.length > room ? `${name.slice(0, room - 1)}…` : name, x + 4, y + height / 2 + 1, width - 8);
+    pen.fillText(shortened(pen, data.names[buffer], width - 8), x + 4, y + height / 2 + 1);
   }
-}
-
-function drawBytesAxis(pen, plot) {
-  const { y0, y1 } = plot.view;
-  const spacing = Math.max(2 ** Math.ceil(Math.log2((y1 - y0) / Math.max(plot.height / 40, 3))), 1);
-  const [line, soft] = [colour("line"), colour("soft")];
-  pen.textAlign = "right";
-  for (let tick = 0, first = Math.ceil(y0 / spacing); tick < 64 && (first + tick) * spacing <= y1; tick++) {
-    const bytes = (first + tick) * spacing, y = Math.round(plot.y(bytes));
-    pen.fillStyle = line;
-    pen.fillRect(plot.left, y, plot.width, 1);
-    pen.fillStyle = soft;
-    // Close up, rounded units would all read the same.
-    pen.fillText(y1 / spacing > 100 ? `${bytes}` : human(bytes, 2), plot.left - 8, y, plot.left - 8);
-  }
-}
-
-function drawTimeAxis(pen, plot) {
-  const { x0, x1 } = plot.view;
-  const room = 50 + 7 * Math.max(data.steps[0]?.length ?? 0, data.steps.at(-1)?.length ?? 0);
-  const least = Math.max(((x1 - x0) * room) / plot.width, 1), decade = 10 ** Math.floor(Math.log10(least));
-  const spacing = [1, 2, 5, 10].map((factor) => factor * decade).find((candidate) => candidate >= least);
-  const y = plot.top + plot.height;
-  Object.assign(pen, { fillStyle: colour("soft"), textAlign: "center" });
-  pen.fillText("step", plot.left - 52, y + 13);
-  for (let column = Math.ceil(x0 / spacing) * spacing; column <= x1 && column < data.steps.length; column += spacing) {
-    const half = pen.measureText(data.steps[column]).width / 2;
-    pen.fillRect(plot.x(column), y, 1, 4);
-    pen.fillText(data.steps[column], Math.min(Math.max(plot.x(column), plot.left + half - 20), plot.left + plot.width - half), y + 13);
-  }
-}
-
-/** The dashed lines: the most bytes live at once, and the capacity. */
-function drawRules(pen, plot) {
-  const { peak, capacity } = state.memory;
-  const rules = [[peak, memories.length > 1 ? "most live" : "lower bound", "ink", "right"], [capacity, "capacity", "bad", "left"]];
-  for (const [bytes, label, ink, textAlign] of rules) {
-    if (bytes === null || bytes < plot.view.y0 || bytes > plot.view.y1) continue;
-    const y = Math.round(plot.y(bytes)) + 0.5, text = `${label} ${human(bytes)}`;
-    const x = textAlign === "left" ? plot.left + 6 : plot.left + plot.width - 6;
-    const line = new Path2D(`M${plot.left} ${y}h${plot.width}`);
-    Object.assign(pen, { textAlign, strokeStyle: colour("card"), fillStyle: colour(ink), lineWidth: 1 });
-    pen.stroke(line);
-    pen.strokeStyle = colour(ink);
-    pen.setLineDash([5, 4]);
-    pen.stroke(line);
-    pen.setLineDash([]);
-    Object.assign(pen, { strokeStyle: colour("card"), lineWidth: 3, lineJoin: "round" });
-    pen.strokeText(text, x, y - 8);
-    pen.fillText(text, x, y - 8);
-  }
-}
-
-function drawCaption(pen, plot, caption) {
-  Object.assign(pen, { fillStyle: colour("soft"), textAlign: "left" });
-  pen.fillText(caption, plot.left, 6);
-}
-
-function drawCursor(pen, plot) {
-  const [x, width] = [plot.x(state.column), plot.x(state.column + 1) - plot.x(state.column)];
-  pen.fillStyle = `${colour("ink")}${width > 3 ? "22" : "55"}`;
-  clipped(pen, plot, () => pen.fillRect(x, plot.top, Math.max(width, 1), plot.height));
 }
 
 function drawPlan() {
@@ -250,48 +209,13 @@ function drawPlan() {
     if (isTiny) pen.strokeRect(x - 0.5, y - 0.5, width + 1, height + 1);
     else if (data.faults.length) pen.strokeRect(x, y, width, height);
   }
-  clipped(pen, plot, () => drawLabels(pen, plot, roomy));
+  clipped(pen, plot, () => {
+    pen.strokeStyle = `${colour("ink")}55`;
+    if (pieces.size <= MOST_LINKED) pieces.forEach((ofOne) => drawLinks(pen, plot, ofOne));
+    drawLabels(pen, plot, roomy);
+  });
   drawRules(pen, plot);
   drawCaption(pen, plot, "offset");
-}
-
-/** Where columns are thinner than a pixel, each pixel shows its highest. */
-function drawCurve() {
-  const [pen, plot] = [cleared($("curve")), curveArea()];
-  const { live, capacity } = state.memory;
-  const [normal, over] = [`${colour("accent")}aa`, colour("bad")];
-  drawBytesAxis(pen, plot);
-  for (let x = plot.left; x < plot.left + plot.width; x++) {
-    let most = 0;
-    const end = Math.min(plot.column(x + 1), columns);
-    for (let column = Math.floor(plot.column(x)); column < end; column++) most = Math.max(most, live[column]);
-    const fitting = Math.min(most, capacity ?? most);
-    pen.fillStyle = normal;
-    pen.fillRect(x, plot.y(fitting), 1, plot.y(0) - plot.y(fitting));
-    pen.fillStyle = over;
-    pen.fillRect(x, plot.y(most), 1, plot.y(fitting) - plot.y(most));
-  }
-  drawCursor(pen, plot);
-  drawRules(pen, plot);
-  drawTimeAxis(pen, plot);
-  drawCaption(pen, plot, "bytes live");
-}
-
-function drawOverlay() {
-  const [pen, plot] = [cleared($("overlay")), planArea()];
-  const { blocks } = state.memory;
-  drawCursor(pen, plot);
-  Object.assign(pen, { strokeStyle: colour("ink"), lineWidth: 2 });
-  for (let at = 0; at < blocks.length; at += STRIDE) {
-    if (blocks[at + BUFFER] !== state.hovered && blocks[at + BUFFER] !== state.selected) continue;
-    const [x, y, width, height] = rectangle(plot, at);
-    if (width > 0 && height > 0) pen.strokeRect(x, y, width, height);
-  }
-  if (state.box) {
-    const [x, y, toX, toY] = state.box;
-    pen.fillStyle = `${colour("ink")}22`;
-    pen.fillRect(x, y, toX - x, toY - y);
-  }
 }
 
 const pending = new Set();

@@ -1,140 +1,196 @@
-// The heading, the lists beside the plots, and a buffer's details.
+// The heading, the legend, and the lists beside the plots.
 
 const ROWS_AT_ONCE = 60;
+const NO_LINE = "no Python line, as in a backward pass";
 
 function showHeading() {
   $("title").textContent = data.title;
   $("count").textContent = data.count;
   $("verdict").textContent = data.verdict;
   $("verdict").classList.toggle("bad", !["optimal", "valid"].includes(data.verdict));
-  $("remarks").textContent = data.remarks.join("; ");
+  $("remarks").append(...data.remarks.map((remark) => element("p", {}, remark)));
   for (const { label, value, detail } of data.facts) {
     const description = element("dd", {}, element("b", {}, value), element("small", {}, detail));
     $("facts").append(element("div", {}, element("dt", {}, label), description));
   }
-  $("smallest").textContent = `≤ ${human(data.shaded[0])}`;
-  $("largest").textContent = human(data.shaded[1]);
-  $("shades").style.background = `linear-gradient(to right, ${data.palette})`;
   $("memory").hidden = memories.length < 2;
   memories.forEach(({ name }, value) => $("memory").append(element("option", { value }, name)));
 }
 
-/** Fills a list, making rows only as they are scrolled to. */
-function showList(id, heading, items, rowOf) {
-  const [title, rows] = $(id).children;
+function painted(properties, background) {
+  const made = element("span", properties);
+  made.style.background = background;
+  return made;
+}
+
+/** Each kind with its bytes at the listed step, or else the sizes that the shades stand for. */
+function showLegend() {
+  const kind = (name, index) => element("span", { className: "kind", title: `Live at step ${data.steps[state.column]}` },
+    painted({ className: "swatch" }, data.palette[index]), `${name} `, element("b", {}, human(state.memory.layers[index][state.column])));
+  const shades = () => [`≤ ${human(data.shaded[0])}`, painted({ id: "shades" }, `linear-gradient(to right, ${data.palette})`), human(data.shaded[1])];
+  $("legend").replaceChildren(...(data.kinds.length ? data.kinds.map(kind) : shades()));
+  if (ways.length) $("legend").append(element("span", {}, element("span", { className: "swatch striped" }), ways.join(" or ")));
+}
+
+/** Fills a list, making rows only as they are scrolled to. Returns a way to get any row. */
+function showList(id, [title, subtitle = ""], items, rowOf) {
+  const [heading, rows] = $(id).children;
   let shown = 0;
   const extend = () => rows.append(...items.slice(shown, (shown += ROWS_AT_ONCE)).map(rowOf));
-  $(id).hidden = false;
-  title.replaceChildren(...heading);
+  heading.replaceChildren(title, element("small", {}, subtitle));
   rows.replaceChildren();
   rows.scrollTop = 0;
   rows.onscroll = () => rows.scrollTop + 2 * rows.clientHeight > rows.scrollHeight && extend();
   extend();
+  return (index) => {
+    while (shown <= index) extend();
+    return rows.children[index];
+  };
 }
 
-function row(buffers, ...children) {
-  const hover = (buffer) => () => {
-    state.hovered = buffer;
+/** A row that outlines `buffer` under the pointer. */
+function row(buffer, action, ...children) {
+  const hover = (hovered) => () => {
+    state.hovered = hovered;
     redraw(drawOverlay);
   };
-  const onclick = () => reveal(buffers);
-  return element("button", { className: "row", onclick, onpointerenter: hover(buffers[0]), onpointerleave: hover(-1) }, ...children);
+  const onclick = ({ currentTarget }) => {
+    currentTarget.parentNode.querySelector("[aria-current]")?.removeAttribute("aria-current");
+    currentTarget.setAttribute("aria-current", "true");
+    action();
+  };
+  return element("button", { className: "row", onclick, onpointerenter: hover(buffer ?? -1), onpointerleave: hover(-1) }, ...children);
 }
 
-/** Lists buffers, the largest first. */
-function showBuffers(id, heading, buffers) {
-  const sorted = buffers.toSorted((a, b) => data.sizes[b] - data.sizes[a]);
-  showList(id, heading, sorted, (buffer) => {
-    const bar = element("i", {});
-    bar.style.width = `${(100 * data.sizes[buffer]) / data.sizes[sorted[0]]}%`;
-    const about = [memoryOf[buffer] < 0 ? "" : `steps ${lifetime(buffer)}`, data.notes[0]?.cells[buffer]].filter(Boolean);
-    const name = element("bdi", {}, data.names[buffer]);
-    return row([buffer], name, element("span", {}, human(data.sizes[buffer])), element("small", {}, about.join(" · ")), bar);
+/** A row's name and figure, a line about it, and a bar for its share of the largest. */
+function cells(name, figure, about, share, ink = "") {
+  const bar = element("i", {});
+  Object.assign(bar.style, { width: `${100 * share}%`, background: ink });
+  return [element("bdi", { title: name }, name), element("span", {}, figure), element("small", {}, about.filter(Boolean).join(" · ")), bar];
+}
+
+/** Lists buffers in the order given. `bytesOf` is what each holds, which in a gap is only its window. */
+function showBuffers(id, heading, buffers, bytesOf = (buffer) => data.sizes[buffer]) {
+  const largest = buffers.reduce((most, buffer) => Math.max(most, bytesOf(buffer)), 1);
+  return showList(id, heading, buffers, (buffer) => {
+    const bytes = bytesOf(buffer), placed = memoryOf[buffer] >= 0;
+    const about = [
+      bytes < data.sizes[buffer] && `a window of ${human(data.sizes[buffer])}`,
+      (sources ?? kinds ?? data.notes[0]?.cells)?.[buffer],
+      evicted?.[buffer],
+      writers.get(buffer)?.[0].name,
+      placed && `steps ${lifetime(buffer)}`,
+    ];
+    const ink = placed && data.kinds.length ? data.palette[shadeOf[buffer]] : "";
+    return row(buffer, () => reveal(buffer), ...cells(data.names[buffer], human(bytes), about, bytes / largest, ink));
   });
 }
+
+/** The bytes that each buffer holds in a column of the memory in sight. */
+function heldAt(column) {
+  const { blocks } = state.memory, held = new Map();
+  for (let at = 0; at < blocks.length; at += STRIDE) {
+    if (blocks[at + FROM] <= column && column < blocks[at + TO]) held.set(blocks[at + BUFFER], blocks[at + BYTES]);
+  }
+  return held;
+}
+
+const largestFirst = (held) => [...held.keys()].sort((a, b) => held.get(b) - held.get(a));
+const when = (column) => `${state.memory.live[column] === state.memory.peak ? "the peak, " : ""}step ${data.steps[column] ?? 0}`;
 
 function showFaults() {
   if (data.faults.length) {
-    const heading = `${count(data.faults.length)} ${data.faults.length > 1 ? "faults" : "fault"}`;
-    showList("faults", [heading], data.faults, ({ text, buffers }) => row(buffers, element("span", {}, text)));
-  } else if (data.crowd.length) {
-    showBuffers("faults", [`${count(data.crowd.length)} that did not fit together`], data.crowd);
+    const total = counted(data.faults.length, "fault");
+    const heading = data.faultsCut ? [`The first ${total}`, "There are more, which were not counted"] : [total];
+    showList("faults", heading, data.faults, (fault) => row(fault.buffers[0], () => revealFault(fault), element("span", {}, fault.text)));
+  } else {
+    const held = heldAt(data.focus), crowd = new Map(data.crowd.map((buffer) => [buffer, held.get(buffer) ?? data.sizes[buffer]]));
+    showBuffers("faults", [`${count(crowd.size)} that did not fit together`], largestFirst(crowd), (buffer) => crowd.get(buffer));
   }
 }
 
-function showLive(column) {
-  const { blocks, live, peak, peakColumn } = state.memory;
-  const buffers = [];
-  for (let at = 0; at < blocks.length; at += STRIDE) {
-    if (blocks[at + FROM] <= column && column < blocks[at + TO]) buffers.push(blocks[at + BUFFER]);
-  }
-  const atPeak = live[column] === peak;
-  showBuffers("live", [
-    atPeak ? "" : element("button", { onclick: () => showLive(peakColumn) }, "To the peak"),
-    `Live at ${atPeak ? "the peak, " : ""}step ${data.steps[column] ?? 0}`,
-    element("small", {}, `${count(buffers.length)} holding ${human(live[column])}`),
-  ], buffers);
-  state.column = column;
-  redraw(drawCurve, drawOverlay);
+function showLive() {
+  const { column, memory } = state, held = heldAt(column);
+  const heading = [`Live at ${when(column)}`, `${count(held.size)} holding ${human(memory.live[column])}`];
+  showBuffers("live", heading, largestFirst(held), (buffer) => held.get(buffer));
 }
 
-let searchable = null;
+function showLines() {
+  const { column, memory } = state, held = heldAt(column), total = memory.live[column];
+  const lines = [...grouped(largestFirst(held), (buffer) => sources[buffer] || NO_LINE)]
+    .map(([name, buffers]) => ({ name, buffers, bytes: buffers.reduce((sum, buffer) => sum + held.get(buffer), 0) }))
+    .sort((a, b) => b.bytes - a.bytes);
+  showList("lines", [`By line at ${when(column)}`, `${counted(lines.length, "line")} holding ${human(total)}`], lines, (line) => {
+    const choose = () => {
+      highlight(line.buffers);
+      showDetails(lineDetails(line));
+    };
+    const about = [`${((100 * line.bytes) / total).toFixed(1)}%`, counted(line.buffers.length, "buffer")];
+    return row(line.buffers[0], choose, ...cells(line.name, human(line.bytes), about, line.bytes / lines[0].bytes));
+  });
+}
 
-/** Marks the buffers whose name or notes contain `query`, in any letter case, and returns them. */
-function search(query) {
-  searchable ??= data.names.map((name, buffer) => [name, ...data.notes.map((note) => note.cells[buffer])].join("\n").toLowerCase());
-  const [wanted, found] = [query.trim().toLowerCase(), []];
-  state.searching = wanted !== "";
-  searchable.forEach((text, buffer) => {
-    marks[buffer] &= ~MATCH;
-    if (state.searching && text.includes(wanted)) {
-      marks[buffer] |= MATCH;
-      found.push(buffer);
+function showSteps() {
+  const { live, peak } = state.memory;
+  showList("steps", [counted(data.operations.length, "step"), "in order, with the bytes live at each"], data.operations, ({ column, name, repeat, outputs }) => {
+    const about = [`step ${data.steps[column]}`, repeat && "recomputed", live[column] === peak && "the peak"];
+    return row(outputs[0]?.buffer, () => chooseStep(column), ...cells(name, human(live[column]), about, live[column] / peak));
+  });
+}
+
+/** Every step that runs again, and every tensor that leaves the arena or never enters it. */
+function showEvicted() {
+  const repeats = data.operations.filter(({ repeat }) => repeat).map(({ column, name, outputs }) => (
+    { way: "recomputed", name, column, buffer: outputs.find(({ buffer }) => buffer !== null)?.buffer }));
+  // Where steps are known they stand for what is recomputed: one that works in place has no buffer of its own.
+  const tensors = [...pieces.values()].map((ofOne) => ofOne.find((buffer) => evicted[buffer] !== "recomputed" || !repeats.length))
+    .filter((buffer) => buffer !== undefined).map((buffer) => ({ way: evicted[buffer], name: data.names[buffer], buffer }));
+  const items = [...repeats, ...tensors, ...data.fetched.map((name) => ({ way: "streamed", name }))];
+  const totals = [...grouped(items, ({ way }) => way)].map(([way, { length }]) => `${count(length)} ${way}`);
+  showList("evicted", [totals.join(", "), "to meet the budget"], items, ({ way, name, column, buffer }) => {
+    if (buffer === undefined) {
+      const about = column === undefined ? "read by its kernel, a part at a time" : `step ${data.steps[column]}`;
+      return row(-1, () => column === undefined || chooseStep(column), ...cells(name, "", [way, about], 0));
     }
+    const about = [way, column !== undefined && `step ${data.steps[column]}`, counted(piecesOf(buffer).length, "piece")];
+    return row(buffer, () => reveal(buffer, piecesOf(buffer)), ...cells(name, human(data.sizes[buffer]), about, 0));
   });
-  const total = found.reduce((sum, buffer) => sum + data.sizes[buffer], 0);
-  const heading = [`${count(found.length)} ${found.length === 1 ? "match" : "matches"}`, element("small", {}, `${human(total)} in all`)];
-  showBuffers("matches", heading, found);
-  $("matches").hidden = !state.searching;
-  redraw(drawPlan);
-  return found;
 }
 
-function details(buffer) {
-  const placed = memoryOf[buffer] >= 0;
-  const rows = [
-    ["size", exact(data.sizes[buffer])],
-    ["offset", data.offsets && exact(data.offsets[buffer])],
-    ["steps", placed && lifetime(buffer)],
-    ["memory", placed && memories.length > 1 && memories[memoryOf[buffer]].name],
-    ["rules", constraints.get(buffer)],
-    ...data.notes.slice(0, 12).map(({ title, cells }) => [title, cells[buffer]]),
-  ];
-  const cells = rows.filter(([, text]) => text).flatMap(([label, text]) => [element("dt", {}, label), element("dd", {}, text)]);
-  const faults = marks[buffer] & CULPRIT ? data.faults.filter((fault) => fault.buffers.includes(buffer)) : [];
-  return [
-    element("h2", {}, data.names[buffer]),
-    element("dl", { className: "details" }, ...cells),
-    ...faults.slice(0, 3).map(({ text }) => element("p", { className: "fault" }, text)),
-  ];
+// A list is filled when it is first seen, and again when it is seen after what it shows has changed.
+const tabs = [
+  { id: "faults", label: data.faults.length ? "Faults" : "No room", fill: showFaults, offered: data.faults.length + data.crowd.length },
+  { id: "lines", label: "Lines", fill: showLines, offered: sources },
+  { id: "live", label: "Live", fill: showLive, offered: true },
+  { id: "steps", label: "Steps", fill: showSteps, offered: data.operations.length },
+  { id: "evicted", label: ways.map((way) => way[0].toUpperCase() + way.slice(1)).join(", "), fill: showEvicted, offered: ways.length },
+  { id: "matches", label: "Matches", fill: showMatches, offered: true },
+].filter(({ offered }) => offered).map((tab) => (
+  { ...tab, stale: true, button: element("button", { id: `${tab.id}-tab`, role: "tab", onclick: () => showTab(tab.id) }, tab.label) }));
+
+function showTab(id) {
+  state.tab = id;
+  for (const tab of tabs) {
+    $(tab.id).hidden = tab.id !== id;
+    tab.button.ariaSelected = tab.id === id;
+    tab.button.hidden = tab.id === "matches" && !query();
+    if (tab.id !== id || !tab.stale) continue;
+    tab.stale = false;
+    tab.fill();
+  }
 }
 
-function select(buffer) {
-  state.selected = buffer;
-  $("selected").hidden = buffer < 0;
-  if (buffer >= 0) $("selected").replaceChildren(...details(buffer));
-  redraw(drawOverlay);
+function outdate(...ids) {
+  for (const tab of tabs) tab.stale ||= ids.includes(tab.id);
+  showTab(state.tab);
 }
 
-function showTooltip(event, content) {
-  const tooltip = $("tooltip");
-  tooltip.hidden = !content;
-  if (!content) return;
-  tooltip.replaceChildren(...content);
-  Object.assign(tooltip.style, { left: 0, top: 0 });
-  const beside = (at, length, room) => `${Math.max(at + 14 + length > room ? at - 14 - length : at + 14, 0)}px`;
-  Object.assign(tooltip.style, {
-    left: beside(event.clientX, tooltip.offsetWidth, innerWidth),
-    top: beside(event.clientY, tooltip.offsetHeight, innerHeight),
-  });
+/** Makes `column` the listed step. */
+function showStep(column) {
+  state.column = column;
+  $("step").textContent = `${stepName(column)} · ${human(state.memory.live[column])} live`;
+  showLegend();
+  outdate("live", "lines");
+  if (!state.chosen) showDetails(null);
+  redraw(drawCurve, drawOverlay);
 }

@@ -124,6 +124,5 @@ fn assume_lengths(inputs: &[Port], options: &mut Options) -> BTreeSet<String> {
 
 /// The buffers of a compiled model's arena.
 pub fn problem(path: &Path, compiled: &CompiledModel) -> Result<NamedProblem, Failure> {
-    let (plan, names) = compiled.plan().map_err(super::blame(path))?;
-    NamedProblem::new(plan.problem().clone(), names).map_err(|error| Failure::in_file(path, error))
+    NamedProblem::of_model(compiled).map_err(|error| Failure::in_file(path, error))
 }

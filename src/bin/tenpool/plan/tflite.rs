@@ -52,11 +52,14 @@ pub fn run(args: &Args, path: &Path, console: &Console) -> Result<(), Failure> {
             return Err(args.refuse(path, &named, error, seconds, console));
         }
     }
-    check_limits(args, path, &fitted, is_over)?;
+    let refusal = match check_limits(args, path, &fitted, is_over).err() {
+        Some(refusal) if !args.report.wanted() => return Err(refusal),
+        refusal => refusal,
+    };
 
     let written = (into_model.is_some() || budget.is_some()).then(|| fitted.to_bytes());
     let written = written.transpose().map_err(blame)?.unwrap_or_default();
-    match &args.output {
+    match args.output.as_ref().filter(|_| refusal.is_none()) {
         Some(out) if into_model.is_some() => write_atomically(out, |file| file.write_all(&written))
             .map_err(|error| Failure::in_file(out, error))?,
         Some(out) => output::write_plan(out, &fitted.named, &fitted.plan)?,
@@ -76,6 +79,10 @@ pub fn run(args: &Args, path: &Path, console: &Console) -> Result<(), Failure> {
             format_args!("{} bytes", Count(budget)),
         );
         report = summary::with_changes(report, &mut fields, &fitted.changes, added_flash);
+    }
+    if let Some(refusal) = refusal {
+        args.report.write(&as_refused(report, args, &fitted))?;
+        return Err(refusal);
     }
     if let Some((arena, changes)) = fitted
         .smallest
@@ -110,6 +117,22 @@ impl Args {
             "{}: {cause}",
             path.display()
         )))
+    }
+}
+
+/// The report of a model that [`check_limits`] refuses.
+fn as_refused<'a>(report: Report<'a>, args: &Args, fitted: &Fitted<'_>) -> Report<'a> {
+    let figures = &fitted.figures;
+    let (needed, planned) = (figures.corrected(figures.arena), figures.arena.planned);
+    match (args.reading.budget.budget, args.capacity) {
+        _ if !figures.are_complete() => report.with_verdict("cannot tell whether it fits"),
+        (Some(budget), _) if needed > budget => report
+            .into_over_limit("budget", budget, needed, planned)
+            .with_remark(format_args!(
+                "this is the smallest that was found; try --budget {needed}"
+            )),
+        (_, Some(capacity)) => report.into_over_limit("capacity", capacity, planned, planned),
+        _ => report,
     }
 }
 

@@ -1,6 +1,7 @@
 //! From a model's tensors to a placement problem, and from its plan to what the host will do.
 
 pub mod choice;
+mod origins;
 pub mod packing;
 mod replay;
 mod sharing;

@@ -1,7 +1,7 @@
 //! From the host's requests to the buffers of a problem.
 
-use super::Offsets;
 use super::sharing::{Choice, Home, Rules, Shared, share};
+use super::{Offsets, origins};
 use crate::formats::tflite::host::{ALIGNMENT, BEFORE_START, ETHOS, Host, Layout, Owner, aligned};
 use crate::formats::{FormatError, NamedProblem};
 use crate::planners::{Buffer, Gap, Plan, Problem};
@@ -27,6 +27,8 @@ pub struct Storage<'h> {
     blocks: Vec<Block>,
     /// For each tensor that the plan will place, its block and its offset in that.
     homes: Vec<Option<(usize, u64)>>,
+    /// For each tensor, whoever places it, its block.
+    tenancy: Vec<Option<usize>>,
     keep_inputs: bool,
 }
 
@@ -138,6 +140,10 @@ impl<'h> Storage<'h> {
         Self {
             host,
             blocks,
+            tenancy: homes
+                .iter()
+                .map(|home| home.map(|(block, _)| block))
+                .collect(),
             homes,
             keep_inputs: rules.keep_inputs,
         }
@@ -160,10 +166,11 @@ impl<'h> Storage<'h> {
     }
 
     pub fn named(&self) -> Result<NamedProblem, FormatError> {
-        NamedProblem::new(
-            self.problem()?,
-            self.blocks.iter().map(|block| self.host.name(block.owner)),
-        )
+        let owners = || self.blocks.iter().map(|block| block.owner);
+        let mut named =
+            NamedProblem::new(self.problem()?, owners().map(|owner| self.host.name(owner)))?;
+        origins::add(&mut named, self.host, owners(), &self.tenancy)?;
+        Ok(named)
     }
 
     /// The bytes in use at each step from the first.
