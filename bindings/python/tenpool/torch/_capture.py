@@ -20,6 +20,8 @@ from ._views import Untraceable
 
 # Capturing is quicker with fixed sizes. After this many graphs, sizes that change become variables.
 _STATIC_GRAPHS = 3
+# This many calls in a row that are each captured anew are worth a warning.
+_RESTLESS_CALLS = 8
 _SETTINGS: dict[str, Any] = {
     "recompile_limit": sys.maxsize,
     "accumulated_recompile_limit": sys.maxsize,
@@ -49,7 +51,7 @@ class _Compiler:
         self.budget, self.whole = budget, whole
         self.plan: MemoryPlan | None = None
         self.may_vary = whole
-        self._graphs = 0
+        self._graphs = self._restless = 0
         # Dynamo keeps its graphs with the code, and its notes on sizes under the code's name.
         code = _enter.__code__.replace(co_name=f"fit_{next(_serial)}")
         enter = types.FunctionType(code, {"__name__": __name__, "__builtins__": __builtins__})
@@ -65,6 +67,17 @@ class _Compiler:
             self._settings["ignore_logging_functions"] = {*ignored, *notices, warnings.warn}
 
     def __call__(self, *call: Any) -> Any:
+        graphs, result = self._graphs, self._run(call)
+        self._restless = self._restless + 1 if self._graphs > graphs else 0
+        if self._restless == _RESTLESS_CALLS:
+            warnings.warn(
+                "fit captures and plans this module again at every call, which is slow. Does it, "
+                "or a hook, count calls or add to a list? TORCH_LOGS=recompiles shows the cause.",
+                stacklevel=6,
+            )
+        return result
+
+    def _run(self, call: tuple[Any, ...]) -> Any:
         with torch._dynamo.config.patch(self._settings):
             if self._graphs >= _STATIC_GRAPHS and self.may_vary:
                 try:
@@ -105,7 +118,8 @@ class Capture:
         self.module, self.budget = module, budget
         self.plan: MemoryPlan | None = None
         self._whole, self._pieces = _Compiler(budget, True), _Compiler(budget, False)
-        self._broken: set[tuple[bool, bool]] = set()
+        # Breaks in a row, by mode. One may pass: libraries take locks and fill caches just once.
+        self._breaks: dict[tuple[bool, bool], int] = {}
 
     @torch.compiler.disable
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
@@ -114,11 +128,11 @@ class Capture:
             (self.module.training, torch.is_grad_enabled()),
         )
         self.plan = self._whole.plan = None
-        if mode not in self._broken:
+        if (breaks := self._breaks.get(mode, 0)) < 2:
             # Nothing has been changed when either of these is raised.
             try:
                 result = self._whole(*call)
-                self.plan = self._whole.plan
+                self.plan, self._breaks[mode] = self._whole.plan, 0
                 return result
             except (TorchDynamoException, Untraceable) as error:
                 message = _explain(error, self.module)
@@ -126,10 +140,11 @@ class Capture:
             if may_be_a_mistake:
                 # If the call is at fault, the module says so better than Dynamo does.
                 result = _enter(*call)
-            warnings.warn(message, GraphBreakWarning, stacklevel=5)
+            if not breaks:
+                warnings.warn(message, GraphBreakWarning, stacklevel=5)
             if not may_be_a_mistake:
                 result = self._pieces(*call)
-            self._broken.add(mode)
+            self._breaks[mode] = breaks + 1
             return result
         return self._pieces(*call)
 

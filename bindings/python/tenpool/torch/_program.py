@@ -196,8 +196,13 @@ class Program:
         return sum(-(-size // _ALIGNMENT) * _ALIGNMENT for size in sizes)
 
     def _loss_bytes(self) -> int:
-        sizes = [self.trace.values[value].size for value in self.tangents.values()]
-        return _LOSS_TENSORS * max(sizes, default=0) if self._passes == "both" else 0
+        sizes = [0]
+        for value in self.tangents.values() if self._passes == "both" else ():
+            size, handle = self.trace.values[value]
+            # Autocast computes a loss, and at first the output's gradient, in float32.
+            wide = size * max(4 // handle.dtype.itemsize, 1)
+            sizes.append((_LOSS_TENSORS + 1) * wide - size)
+        return max(sizes)
 
     def _assemble(self, entries: list[tuple[Step | None, int | None]]) -> None:
         """Works back from the end, to find where each value is last read."""

@@ -49,6 +49,9 @@ class Region:
             if self.whole:
                 raise Untraceable("an argument is changed in place, and shares memory with another")
             shape = None
+        if shape and shape.trace.aliased and not self.whole:
+            # The next piece may change one of them, and only eager code would tell the other.
+            shape = None
         return shape.call(arguments) if shape else self.graph(*arguments)
 
 
@@ -124,6 +127,7 @@ class _Call:
         self._given: dict[int, Tensor] = {}
         self._kept: dict[int, Tensor] = {}
         self._versions: dict[int, int] = {}
+        self._aliased: list[tuple[Tensor, int]] = []
         self._states: States = {}
         self._backward_passes = 0
         self._is_released = False
@@ -134,7 +138,13 @@ class _Call:
         given = {value: arguments[position] for position, value in trace.arguments.items()}
         if trace.differentiable:
             # These are about to be overwritten, and a repeat needs them as they are now.
-            for value in (trace.arguments[change.argument] for change in trace.changes):
+            changed = {trace.arguments[change.argument] for change in trace.changes}
+            if not self.shape.region.whole:
+                # So may a later piece overwrite a buffer, even unseen, through `.data`.
+                changed.update(
+                    v for v, t in given.items() if type(t) is Tensor and not t.requires_grad
+                )
+            for value in changed:
                 given[value] = trace.values[value].copy(given[value])
         self._given = given | trace.constants
         handles = dict(self._given)
@@ -143,7 +153,13 @@ class _Call:
             self._kept = {value: handles[value] for value in program.kept}
             watched = itertools.chain(given.items(), self._kept.items())
             self._versions = {v: t._version for v, t in watched if not t.is_inference()}
-        return tuple(substitute(trace.outputs, lambda output: self._tensor(handles, output)))
+        outputs = substitute(trace.outputs, lambda output: self._tensor(handles, output))
+        for at in trace.aliased:
+            # This follows the output's version, and holds none of its memory.
+            witness = outputs[at].detach()
+            witness.data = witness.new_empty(0)
+            self._aliased.append((witness, witness._version))
+        return tuple(outputs)
 
     def backward(self, tangents: Sequence[Tensor | None]) -> dict[int, Tensor]:
         if self._is_released:
@@ -154,6 +170,11 @@ class _Call:
         outputs = tuple(at for at in self.trace.differentiable if tangents[at] is not None)
         if not outputs:
             return {}
+        if any(witness._version != version for witness, version in self._aliased):
+            raise RuntimeError(
+                "an output of fit that shares memory with another, or with an input, has been "
+                "modified by an inplace operation; clone it first"
+            )
         if self._backward_passes == 0 and self.shape.region.whole:
             self.shape.expected = outputs
         self._backward_passes += 1

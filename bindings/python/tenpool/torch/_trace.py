@@ -81,8 +81,19 @@ class Trace:
         tensors = {at: result for at, result in enumerate(results) if isinstance(result, Tensor)}
         self.differentiable = [at for at in tensors if tensors[at].requires_grad and self._edges]
         losses = [at for at in self.differentiable if tensors[at].dim() == 0]
-        self.likely = tuple(losses or self.differentiable)
+        # A scalar is taken for the loss of the outputs that it comes from, and of no others.
+        sources = {self.outputs[at].storage for at in losses}
+        for step in reversed(self.forward):
+            if not sources.isdisjoint(step.writes):
+                sources.update(step.reads)
+        others = [at for at in self.differentiable if self.outputs[at].storage not in sources]
+        self.likely = tuple(sorted(losses + others))
         """The outputs that are expected to get a gradient."""
+        returned = [at for at in self.differentiable if at < self.returned]
+        owners = [*self.arguments.values(), *(self.outputs[at].storage for at in returned)]
+        owners += [self.outputs[change.output].storage for change in self.changes]
+        self.aliased = [at for at in returned if owners.count(self.outputs[at].storage) > 1]
+        """The outputs that share memory with another or an argument, unknown to autograd."""
 
     def backward(self, outputs: tuple[int, ...]) -> Backward:
         """The backward pass for when just these outputs get a gradient."""

@@ -231,3 +231,81 @@ def test_nothing_is_held_after_the_backward_pass():
 
     step(fitted)
     check_peak(fitted, step)
+
+
+class Custom(nn.Linear):
+    def __init__(self, function):
+        super().__init__(16, 16)
+        self.function, self.calls = function, 0
+        self.register_buffer("queue", torch.randn(16, 16))
+
+    def forward(self, x):
+        return self.function(self, functional.linear(x, self.weight, self.bias))
+
+
+def changes_a_view(_, y):
+    view = y[:, :8]
+    if y.sum() > -1e9:
+        view.mul_(3)
+    return y.tanh()
+
+
+def changes_a_buffer(module, y):
+    y = (y + module.queue[0]).tanh().tanh()
+    if y.sum() > -1e9:
+        module.queue.data.mul_(0.5)
+    return y
+
+
+@pytest.mark.parametrize("function", [changes_a_view, changes_a_buffer])
+def test_a_change_after_a_graph_break_reaches_the_gradients_as_in_eager(function):
+    with pytest.warns(GraphBreakWarning):
+        check(Custom(function), training(torch.randn(64, 16)), 1)
+
+
+def test_changing_an_output_that_shares_memory_is_an_error():
+    y, view = fit(Custom(lambda _, y: (y, y[:, :4])), AMPLE)(torch.randn(4, 16))
+    view.mul_(3)
+    with pytest.raises(RuntimeError, match="shares memory"):
+        y.sum().backward()
+
+
+def test_the_smallest_budget_allows_for_an_output_beside_an_auxiliary_loss():
+    def step(module):
+        y, auxiliary = module(x)
+        (y.square().mean() + auxiliary).backward()
+
+    x = torch.randn(4096, 16)
+    check(Custom(lambda _, y: (y.tanh().tanh(), y[:8].square().mean())), step)
+
+
+def test_a_loss_in_float32_under_autocast_is_within_the_budget():
+    def step(module):
+        with torch.autocast("cpu"):
+            logits = module(x)
+            loss = functional.cross_entropy(logits, labels)
+        loss.backward()
+
+    x, labels = torch.randn(512, 16), torch.randint(1000, (512,))
+    check_peak(check(nn.Linear(16, 1000), step), step)
+
+
+def test_a_break_that_passes_does_not_lose_the_budget():
+    model, x = nn.Sequential(nn.Linear(16, 16)), torch.randn(4, 16)
+    hook, fitted = model[0].register_forward_hook(lambda *_: print("once")), fit(model, AMPLE)
+    with pytest.warns(GraphBreakWarning):
+        fitted(x)
+    hook.remove()
+    fitted(x)
+    assert fitted.memory_plan is not None
+
+
+def test_capturing_at_every_call_is_warned_of():
+    def counts(module, y):
+        module.calls += 1
+        return y
+
+    fitted = fit(Custom(counts), AMPLE)
+    with pytest.warns(UserWarning, match="again at every call"):
+        for _ in range(8):
+            fitted(torch.randn(4, 16))
