@@ -162,14 +162,15 @@ function rectangle(plot, at) {
   return inSight(plot, blocks[at + FROM], blocks[at + TO], blocks[at + OFFSET], blocks[at + OFFSET] + blocks[at + BYTES]);
 }
 
-const graphemes = new Intl.Segmenter();
+// Made when first needed, since that loads tables.
+let graphemes = null;
 
 /** As much of `text` as is `room` pixels wide, cut only between what a reader sees as characters. */
 function shortened(pen, text, room) {
   // No character that can be seen is narrower than a pixel.
   let width = pen.measureText(text.slice(0, room)).width;
   if (width <= room && text.length <= room) return text;
-  const segments = graphemes.segment(text);
+  const segments = (graphemes ??= new Intl.Segmenter()).segment(text);
   let end = Math.min(text.length, room);
   do {
     end = segments.containing(Math.min(Math.floor((end * room) / width), end - 1))?.index ?? 0;

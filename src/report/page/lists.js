@@ -86,16 +86,17 @@ function showBuffers(id, heading, buffers, bytesOf = (buffer) => data.sizes[buff
   });
 }
 
-/** The bytes that each buffer holds in a column of the memory in sight. */
+/** The buffers live in a column of the memory in sight, the largest first, and the bytes that each holds. */
 function heldAt(column) {
-  const { blocks } = state.memory, held = new Map();
+  const { blocks } = state.memory, buffers = [], held = new Float64Array(data.names.length);
   for (let at = 0; at < blocks.length; at += STRIDE) {
-    if (blocks[at + FROM] <= column && column < blocks[at + TO]) held.set(blocks[at + BUFFER], blocks[at + BYTES]);
+    if (column < blocks[at + FROM] || blocks[at + TO] <= column) continue;
+    buffers.push(blocks[at + BUFFER] | 0);
+    held[blocks[at + BUFFER]] = blocks[at + BYTES];
   }
-  return held;
+  return { buffers: buffers.sort((a, b) => held[b] - held[a]), held };
 }
 
-const largestFirst = (held) => [...held.keys()].sort((a, b) => held.get(b) - held.get(a));
 const when = (column) => `${state.memory.live[column] === state.memory.peak ? "the peak, " : ""}step ${data.steps[column] ?? 0}`;
 
 function showFaults() {
@@ -104,21 +105,22 @@ function showFaults() {
     const heading = data.faultsCut ? [`The first ${total}`, "There are more, which were not counted"] : [total];
     showList("faults", heading, data.faults, (fault) => row(fault.buffers[0], () => revealFault(fault), element("span", {}, fault.text)));
   } else {
-    const held = heldAt(data.focus), crowd = new Map(data.crowd.map((buffer) => [buffer, held.get(buffer) ?? data.sizes[buffer]]));
-    showBuffers("faults", [`${count(crowd.size)} that did not fit together`], largestFirst(crowd), (buffer) => crowd.get(buffer));
+    const { held } = heldAt(data.focus), bytesOf = (buffer) => held[buffer] || data.sizes[buffer];
+    const crowd = data.crowd.toSorted((a, b) => bytesOf(b) - bytesOf(a));
+    showBuffers("faults", [`${count(crowd.length)} that did not fit together`], crowd, bytesOf);
   }
 }
 
 function showLive() {
-  const { column, memory } = state, held = heldAt(column);
-  const heading = [`Live at ${when(column)}`, `${count(held.size)} holding ${human(memory.live[column])}`];
-  showBuffers("live", heading, largestFirst(held), (buffer) => held.get(buffer));
+  const { column, memory } = state, { buffers, held } = heldAt(column);
+  const heading = [`Live at ${when(column)}`, `${count(buffers.length)} holding ${human(memory.live[column])}`];
+  showBuffers("live", heading, buffers, (buffer) => held[buffer]);
 }
 
 function showLines() {
-  const { column, memory } = state, held = heldAt(column), total = memory.live[column];
-  const lines = [...grouped(largestFirst(held), (buffer) => sources[buffer] || NO_LINE)]
-    .map(([name, buffers]) => ({ name, buffers, bytes: buffers.reduce((sum, buffer) => sum + held.get(buffer), 0) }))
+  const { column, memory } = state, { buffers, held } = heldAt(column), total = memory.live[column];
+  const lines = [...grouped(buffers, (buffer) => sources[buffer] || NO_LINE)]
+    .map(([name, own]) => ({ name, buffers: own, bytes: own.reduce((sum, buffer) => sum + held[buffer], 0) }))
     .sort((a, b) => b.bytes - a.bytes);
   showList("lines", [`By line at ${when(column)}`, `${counted(lines.length, "line")} holding ${human(total)}`], lines, (line) => {
     const choose = () => {
