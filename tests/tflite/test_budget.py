@@ -223,3 +223,18 @@ def test_a_measured_arena_corrects_every_figure(tenpool, plan):
         assert corrected[field] == usual[field] + 5000
     tenpool("plan", model, "--budget", str(usual["smallest_budget"]), *measured, status=3)
     host(plan(model, "--budget", "60000", *measured)[0], 55_000)
+    assert "unit" in tenpool("plan", model, "--measured-arena", "64", status=1)["error"]
+
+
+def test_a_search_that_time_cut_short_names_no_smallest_budget(tenpool):
+    model = models.pack(expansion())
+    assert tenpool("plan", model, "--time-limit", "0").get("smallest_budget") is None
+    refusal = tenpool("plan", model, "--time-limit", "0", "--budget", "1", status=3)
+    assert "within the time limit" in refusal["error"]
+
+
+def test_a_plan_that_is_larger_than_the_models_own_says_so(tenpool, plan):
+    model = models.pack(expansion())
+    least = tenpool("plan", model)["smallest_budget"]
+    again = tenpool("plan", plan(model, "--budget", str(least))[0], "--planner", "bump")
+    assert any(f"of {least} bytes" in note for note in again["notes"])

@@ -95,8 +95,8 @@ def test_unknown_needs_are_named_and_nothing_is_promised(name, tenpool, plan, tm
     assert tenpool("plan", model, "--memory", "sram", "-o", "plan.json")["optimal"] is False
     assert json.loads((tmp_path / "plan.json").read_text())["result"]["optimal"] is False
     assert models.plan_of(planned)[1] == -1
-    for limit in ["--budget", "--capacity"]:
-        assert name in tenpool("plan", model, limit, "1MiB", status=3)["error"]
+    assert name in tenpool("plan", model, "--budget", "1MiB", status=3)["error"]
+    assert "may pass it" in tenpool("plan", model, "--capacity", "1MiB")["notes"][-1]
     measured = tenpool("plan", model, "--budget", "1MiB", "--measured-arena", "9000")
     assert measured["tensor_arena_bytes"] == 9000
 

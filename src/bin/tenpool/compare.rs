@@ -50,6 +50,9 @@ pub fn run(args: &Args, console: &Console) -> Result<(), Failure> {
             &args.search.options().with_capacity(*capacity),
         );
         text.push(comparison.to_string());
+        if let Some(room) = capacity.filter(|_| crate::tflite::is_model(path)) {
+            text.push(format!("note: the budget leaves {room} bytes for the planned section; `compare` only places tensors, and `plan --budget` may also shrink the model\n"));
+        }
         inputs.push(comparison.fields());
         failure = failure.or_else(|| comparison.failure());
         if planning::interrupted() {

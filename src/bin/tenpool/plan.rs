@@ -59,7 +59,7 @@ pub fn run(args: &mut Args, console: &Console) -> Result<(), Failure> {
         .transpose()?;
     if is_model(path) && !args.reading.memories.are_given() {
         args.reading.check_unused(path)?;
-        return tflite::run(args, path, console);
+        return tflite::run(args, path, started, console);
     }
     if args.output.as_deref().is_some_and(into_model) {
         return Err(Failure::usage(

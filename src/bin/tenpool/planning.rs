@@ -77,6 +77,14 @@ impl SearchArgs {
         self.options().with_time_limit(self.time_limit.map(left))
     }
 
+    /// Whether Ctrl-C or the time limit has ended a command that began at `started`.
+    pub fn is_over(&self, started: Instant) -> bool {
+        interrupted()
+            || self
+                .time_limit
+                .is_some_and(|limit| started.elapsed() >= limit)
+    }
+
     /// What to try when `auto` has neither found a plan nor proved that there is none.
     pub fn advice(&self) -> &'static str {
         match (self.effort, self.time_limit) {

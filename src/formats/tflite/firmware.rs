@@ -164,6 +164,15 @@ pub fn fit<'a>(
         let Placed { offsets, rules, .. } = &variant.placed;
         placing::audit(changed.as_ref().unwrap_or(&host), offsets, *rules)?.0
     };
+    let stored = host
+        .graph
+        .plan_buffer()
+        .and_then(|_| host.graph.stored_plan().ok());
+    let present =
+        stored.and_then(|offsets| Some(host.arena(&offsets, &host.layout(&offsets).ok()?).total()));
+    if let Some(present) = present.filter(|&present| present < figures.arena.total()) {
+        remarks.push(format!("the plan that the model has now needs a smaller tensor arena, of {present} bytes; a budget of that much may keep it"));
+    }
     named.remarks = remarks;
     note_unknowns(&mut named, &host);
     Ok(Fitted {
@@ -240,7 +249,12 @@ fn figures(host: &Host<'_>, arena: Arena, measured: Option<u64>) -> Result<Figur
             .plan_buffer()
             .map(|_| host.graph.stored_plan())
             .transpose()?;
-        let modelled = arena_under(stored.as_ref().unwrap_or(&no_plan))?.total();
+        let modelled = arena_under(stored.as_ref().unwrap_or(&no_plan))?;
+        // Another target's kernels may need less scratch, but its tensors are as large.
+        if measured < modelled.planned / 4 {
+            return Err(FormatError::ambiguous(format_args!("a measured arena of {measured} bytes cannot hold this model's tensors, which take about {}; is a unit such as KiB missing?", modelled.planned)));
+        }
+        let modelled = modelled.total();
         Ok::<_, FormatError>(measured.min(i64::MAX as u64) as i64 - modelled as i64)
     });
     Ok(Figures {

@@ -14,7 +14,7 @@ use tenpool::formats::{NamedProblem, write_atomically};
 use tenpool::planners::{Auto, PlanError, Planner};
 use tenpool::report::{Bytes, Count, Report};
 
-pub fn run(args: &Args, path: &Path, console: &Console) -> Result<(), Failure> {
+pub fn run(args: &Args, path: &Path, launched: Instant, console: &Console) -> Result<(), Failure> {
     let blame = |error| Failure::in_file(path, error);
     let (bytes, reading) = (input::read(path)?, &args.reading);
     let into_model = args.output.as_deref().filter(|out| tflite::is_model(out));
@@ -31,18 +31,18 @@ pub fn run(args: &Args, path: &Path, console: &Console) -> Result<(), Failure> {
         },
         measured: reading.tflite.measured_arena,
         never_worse: into_model.is_some() || args.planner.name() == Auto.name(),
-        is_cancelled: &planning::interrupted,
+        is_cancelled: &|| args.search.is_over(launched),
     };
     let started = Instant::now();
     let (mut refusal, mut has_planned) = (None, false);
     let fitted = firmware::fit(&bytes, &request, &mut |named| {
-        let options = args.search.options().with_capacity(args.capacity);
-        let (plan, _) = planning::run(named.problem(), args.planner, options);
+        let (plan, _) = args.search(named.problem(), args.capacity, launched);
         has_planned |= plan.is_ok();
         plan.map_err(|error| _ = refusal.get_or_insert((named.clone(), error)))
             .ok()
     });
     let (fitted, seconds) = (fitted.map_err(blame)?, started.elapsed().as_secs_f64());
+    let is_cut_short = args.search.is_over(launched);
     let is_over = args
         .capacity
         .is_some_and(|capacity| fitted.plan.arena_bytes() > capacity);
@@ -52,7 +52,7 @@ pub fn run(args: &Args, path: &Path, console: &Console) -> Result<(), Failure> {
             return Err(args.refuse(path, &named, error, seconds, console));
         }
     }
-    let refusal = match check_limits(args, path, &fitted, is_over).err() {
+    let refusal = match check_limits(args, path, &fitted, is_over, is_cut_short).err() {
         Some(refusal) if !args.report.wanted() => return Err(refusal),
         refusal => refusal,
     };
@@ -84,12 +84,12 @@ pub fn run(args: &Args, path: &Path, console: &Console) -> Result<(), Failure> {
         args.report.write(&as_refused(report, args, &fitted))?;
         return Err(refusal);
     }
-    if let Some((arena, changes)) = fitted
-        .smallest
-        .as_ref()
-        .filter(|_| !planning::interrupted())
-    {
+    if let Some((arena, changes)) = fitted.smallest.as_ref().filter(|_| !is_cut_short) {
         report = summary::with_outlook(report, &mut fields, &fitted.figures, *arena, changes);
+    }
+    if args.capacity.is_some() && !fitted.figures.are_complete() {
+        report =
+            report.with_remark("only what is known was held to the capacity; the rest may pass it");
     }
     if into_model.is_none() && (fitted.changes.is_reordered || !fitted.changes.banded.is_empty()) {
         report = report
@@ -125,7 +125,9 @@ fn as_refused<'a>(report: Report<'a>, args: &Args, fitted: &Fitted<'_>) -> Repor
     let figures = &fitted.figures;
     let (needed, planned) = (figures.corrected(figures.arena), figures.arena.planned);
     match (args.reading.budget.budget, args.capacity) {
-        _ if !figures.are_complete() => report.with_verdict("cannot tell whether it fits"),
+        (Some(_), _) if !figures.are_complete() => {
+            report.with_verdict("cannot tell whether it fits")
+        }
         (Some(budget), _) if needed > budget => report
             .into_over_limit("budget", budget, needed, planned)
             .with_remark(format_args!(
@@ -142,18 +144,19 @@ fn check_limits(
     path: &Path,
     fitted: &Fitted<'_>,
     is_over_capacity: bool,
+    is_cut_short: bool,
 ) -> Result<(), Failure> {
     let (figures, budget) = (&fitted.figures, args.reading.budget.budget);
     let (needed, planned) = (figures.corrected(figures.arena), figures.arena.planned);
     let mut fields = json!({ "budget": budget, "unknown_needs": figures.unknowns });
     let cause = match budget {
-        _ if budget.or(args.capacity).is_some() && !figures.are_complete() => {
-            summary::cannot_tell(figures)
-        }
+        Some(_) if !figures.are_complete() => summary::cannot_tell(figures),
         Some(budget) if needed > budget => {
             fields["smallest_budget"] = needed.into();
             let search = if planning::interrupted() {
                 "was found before Ctrl-C"
+            } else if is_cut_short {
+                "was found within the time limit"
             } else {
                 "works"
             };
