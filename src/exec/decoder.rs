@@ -205,10 +205,10 @@ impl Decoder {
             .into_iter()
             .filter(|&piece| options.allow.microbatch && piece < longest.min(capacity - 1))
         {
-            // Shorter pieces cost less than recomputing or swapping.
+            // Shorter pieces cost less than swapping. Cheap values are recomputed even with no budget.
             if first.as_ref().map_or_else(
                 |error| matches!(error, CompileError::DoesNotFit { .. }),
-                |first| !first.report.recomputed.is_empty() || !first.report.swapped.is_empty(),
+                |first| !first.report.swapped.is_empty(),
             ) {
                 first = compile(piece);
             }

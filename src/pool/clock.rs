@@ -74,24 +74,34 @@ impl Clock {
     }
 
     /// Drops the handed values that the graph of `order` does not keep, and starts those it adds.
-    fn hand_over(&mut self, (table, plan, arenas): Scene, start: Start, order: Order) {
+    fn hand_over(&mut self, scene @ (_, plan, _): Scene, start: Start, order: Order) {
         self.graph = Some(plan.graph_of(order));
-        for (state, &stay) in self.handed.iter_mut().zip(&plan.handed) {
-            let stay = &plan.stays[stay as usize];
-            let root = &table.roots[stay.root as usize];
-            if !stay.orders.contains(order) {
-                *state = Handed::Away;
-            } else if *state == Handed::Away {
-                if let Some(span) = arenas.span(root, stay) {
-                    // SAFETY: no loan is out, and this stay and every lease cover `order`.
-                    start.apply(table, root, unsafe { span.bytes_mut() });
-                }
-                *state = match start.initializes(root) {
-                    true => Handed::Written,
-                    false => Handed::Unwritten,
-                };
+        for (index, &stay) in plan.handed.iter().enumerate() {
+            if !plan.stays[stay as usize].orders.contains(order) {
+                self.handed[index] = Handed::Away;
+            } else if self.handed[index] == Handed::Away {
+                self.handed[index] = Handed::Unwritten;
+                self.start_anew(scene, start, index);
             }
         }
+    }
+
+    /// Discards a handed value, and initializes it again if it has its bytes. No loan may be out.
+    pub fn start_anew(&mut self, (table, plan, arenas): Scene, start: Start, index: usize) {
+        if self.handed[index] == Handed::Away {
+            return;
+        }
+        let stay = &plan.stays[plan.handed[index] as usize];
+        let root = &table.roots[stay.root as usize];
+        if let Some(span) = arenas.span(root, stay) {
+            // SAFETY: no loan is out. A value that is not away has a stay that covers the order
+            // last begun, as every lease does, so no other tensor has these bytes.
+            start.apply(table, root, unsafe { span.bytes_mut() });
+        }
+        self.handed[index] = match start.initializes(root) {
+            true => Handed::Written,
+            false => Handed::Unwritten,
+        };
     }
 
     /// Forgets the handed values in a memory whose arena is going.

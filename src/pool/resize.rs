@@ -2,7 +2,6 @@
 
 use alloc::vec::Vec;
 
-use super::clock::Handed;
 use super::error::ensure;
 use super::plan::PoolPlan;
 use super::request::Shape;
@@ -352,9 +351,10 @@ impl Pool<'_> {
                 .scrambled(&self.table, sizes)
                 .filter_map(|root| plan.homes[root as usize].handed)
             {
-                if let state @ Handed::Written = &mut storage.clock.handed[handed as usize] {
-                    *state = Handed::Unwritten;
-                }
+                let scene = (&self.table, &*plan, &storage.arenas);
+                storage
+                    .clock
+                    .start_anew(scene, storage.start, handed as usize);
             }
         }
         Ok(())

@@ -157,7 +157,8 @@ pub struct Schedule {
     pub entries: Vec<Entry>,
     /// Every storage, external ones included.
     pub storages: Vec<Storage>,
-    /// The most bytes resident at any entry, external values aside.
+    /// The most bytes resident at any entry, external values aside. Entries that run at the same
+    /// time can need more.
     pub peak_bytes: u64,
     /// The estimated time of one run, transfers included.
     pub seconds: f64,

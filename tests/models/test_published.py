@@ -345,6 +345,9 @@ def test_generation(tmp_path, kind, prompt):
     free, expected = tenpool(tmp_path, command), greedy(model, ids, 12)
     assert free["tokens"] == expected
     assert free["memory"]["cache_bytes"] == (prompt + 12) * 4 * 2 * 8 * 4
+    # With no budget, it binds the tokens of a whole piece.
+    piece, ports = min(prompt + 11, 240), 1 if kind == "grouped" else 2
+    assert free["memory"]["binding_bytes"] == 8 * (ports * piece + prompt + 12) + 4 * 3000
     smallest = tenpool(tmp_path, f"{command} --budget 0", status=3)["smallest_budget"]
     assert smallest < free["arena_bytes"]
     assert tenpool(tmp_path, f"{command} --budget {smallest}")["tokens"] == expected

@@ -135,7 +135,7 @@ impl Oracle {
     /// Returns whether short-term roots move.
     pub fn resize(&mut self, sizes: &[NewSize]) -> Option<bool> {
         require(self.allocated && self.settings.resizable)?;
-        let (mut tensors, mut moves) = (self.tensors.clone(), false);
+        let (mut tensors, mut moves, mut scrambled) = (self.tensors.clone(), false, Vec::new());
         for &(index, shape @ [rows, columns], offset) in sizes {
             let (root, tensor) = (self.root(index), &mut tensors[index]);
             require(offset.is_none() || root.owner != index && tensor.window.is_none())?;
@@ -144,7 +144,10 @@ impl Oracle {
                 require(rows * columns <= tensor.declared.0.iter().product())?;
                 let stays =
                     |row| columns.min(old_columns) == 0 || row * columns == row * old_columns;
-                require(!root.long_term() || (0..rows.min(old_rows)).all(stays))?;
+                if !(0..rows.min(old_rows)).all(stays) {
+                    require(!root.long_term())?;
+                    scrambled.push(index);
+                }
                 moves |= rows * columns != old_rows * old_columns
                     && self.is_placed(root)
                     && !root.long_term()
@@ -159,6 +162,7 @@ impl Oracle {
             self.tensors = former;
             return None;
         }
+        self.lose_handed(|_, root| scrambled.contains(&root.owner));
         Some(moves)
     }
 

@@ -21,7 +21,7 @@ pub fn pooled(program: &Program, schedule: &Schedule) -> Vec<Outcome> {
     pool.finalize_with(&Auto, tensors.window(), &options)
         .unwrap();
     // Sizes are rounded in the schedule's peak, and only aligned in the pool.
-    assert!(pool.minimum_bytes() <= schedule.peak_bytes);
+    assert!(schedule.waits.is_some() || pool.minimum_bytes() <= schedule.peak_bytes);
     pool.allocate_with(Allocation::new().poison(true)).unwrap();
     let mut host = Host {
         program,
