@@ -7,6 +7,7 @@ use core::ops::Range;
 /// The most words of ancestry that are kept: 64 MiB, which is enough for any 32,000 steps.
 const MOST_WORDS: usize = 1 << 23;
 
+#[derive(Clone)]
 pub(super) struct Bits {
     /// `ancestors[a / 64][b - a / 64 * 64]` has bit `a % 64` set if step `a` precedes step `b`.
     /// A row ends where all its 64 steps precede every later one. Empty if there are too many.

@@ -21,6 +21,7 @@ struct Link {
     position: u32,
 }
 
+#[derive(Clone)]
 pub(crate) struct Clocks {
     /// The steps of each chain, ascending.
     chains: Vec<Vec<u32>>,

@@ -25,7 +25,7 @@ type Steps = SmallVec<[u32; 4]>;
 const MOST_COMPARED: usize = 64;
 
 /// The uses of a buffer that matter: every other use follows a first and precedes a last.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Ends {
     /// Ascending, from the buffer's `lower`.
     pub first: Steps,
@@ -44,11 +44,13 @@ impl Ends {
     }
 }
 
+#[derive(Clone)]
 enum Ancestry {
     Clocks(Clocks),
     Bits(Bits),
 }
 
+#[derive(Clone)]
 pub(crate) struct Streams {
     ancestry: Ancestry,
     /// Blank for empty buffers.
