@@ -233,9 +233,8 @@ impl Extents {
         for (number, point) in self.points.iter().enumerate() {
             let types = self.at(point)?;
             for (index, most, at) in &mut worst {
-                if let bytes = need(*index, &types, point)?
-                    && bytes > *most
-                {
+                let bytes = need(*index, &types, point)?;
+                if bytes > *most {
                     (*most, *at) = (bytes, number);
                 }
             }
