@@ -40,20 +40,21 @@ fn main() -> Result<(), Box<dyn Error>> {
     for output in 0..model.outputs().len() {
         execution.bind_output(output, Binding::zeroed(execution.output_type(output)?)?)?;
     }
-    println!("| Length | After the same length | After another | Added |\n|--:|--:|--:|--:|");
+    println!("| Length | A run | Added by a change of length |\n|--:|--:|--:|");
     for length in [1, 16, 128] {
-        let mut least = [f64::INFINITY; 2];
-        for _ in 0..100 {
-            run(&mut execution, &ones, inputs, length + 1)?;
-            for least in &mut least {
-                *least = least.min(run(&mut execution, &ones, inputs, length)?);
-            }
+        // Runs are compared in pairs, since the machine's speed drifts.
+        let (mut runs, mut added) = (Vec::new(), Vec::new());
+        for _ in 0..200 {
+            let mut time = |length| run(&mut execution, &ones, inputs, length);
+            let [_, changed, same] = [time(length + 1)?, time(length)?, time(length)?];
+            runs.push(same * 1e3);
+            added.push(100.0 * (changed / same - 1.0));
         }
-        let [changed, same] = least.map(|seconds| seconds * 1e3);
-        println!(
-            "| {length} | {same:.3} ms | {changed:.3} ms | {:.1}% |",
-            100.0 * (changed / same - 1.0)
-        );
+        let [run, added] = [runs, added].map(|mut values| {
+            values.sort_by(f64::total_cmp);
+            values[values.len() / 2]
+        });
+        println!("| {length} | {run:.2} ms | {added:.1}% |");
     }
     Ok(())
 }
