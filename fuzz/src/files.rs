@@ -2,7 +2,7 @@
 
 use std::io::sink;
 use tenpool::formats::{Format, FormatErrorKind, NamedProblem, ReadOptions};
-use tenpool::planners::{FirstFit, Options, plan, verify, violations};
+use tenpool::planners::{verify, violations};
 use tenpool::report::Report;
 
 /// The bytes are refused, or they can be written again, audited and drawn.
